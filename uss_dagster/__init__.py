@@ -1,0 +1,27 @@
+"""The Unified Star Schema of a database or a lake, as a Dagster asset graph."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from uss_dagster.errors import SettingsError, UssError
+
+if TYPE_CHECKING:
+    from uss_dagster.orchestration.definitions import build_definitions
+    from uss_dagster.orchestration.resources import DuckDBResource, LakeResource, PostgresResource
+
+__all__ = [
+    "DuckDBResource",
+    "LakeResource",
+    "PostgresResource",
+    "SettingsError",
+    "UssError",
+    "build_definitions",
+]
+
+
+def __getattr__(name: str) -> object:
+    # Dagster takes a second to import, and the commands that only read do without it.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = "definitions" if name == "build_definitions" else "resources"
+    return getattr(import_module(f"uss_dagster.orchestration.{module}"), name)

@@ -1,0 +1,3 @@
+from uss_dagster.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Embedded DuckDB: the default engine, and the converter that sources use."""

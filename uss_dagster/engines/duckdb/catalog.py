@@ -1,0 +1,50 @@
+"""The SQL names in DuckDB: views over the published files, in `catalog.duckdb` or in memory."""
+
+from collections.abc import Mapping, Sequence
+
+import duckdb
+
+from uss_dagster.engines.duckdb.scan import scan
+from uss_dagster.engines.duckdb.session import Session
+from uss_dagster.engines.duckdb.text import identifier, literal
+from uss_dagster.lake.folder import FolderLake
+from uss_dagster.lake.manifest import View
+from uss_dagster.lake.protocol import Lake
+from uss_dagster.lake.published import published_views
+
+CATALOG_FILE = "catalog.duckdb"
+CATALOG_FORMAT = 1
+# The oldest DuckDB that can open the file.
+STORAGE_VERSION = "v1.0.0"
+
+
+def write_catalog(session: Session, lake: FolderLake) -> None:
+    """Put a new file in place of the old, which stays whole for those who have it open."""
+    with lake.lock("_catalog"), lake.replacing(CATALOG_FILE) as draft, session.cursor() as cursor:
+        cursor.execute(f"ATTACH {literal(str(draft))} AS draft (TYPE duckdb, STORAGE_VERSION '{STORAGE_VERSION}')")
+        try:
+            cursor.execute("USE draft")
+            cursor.execute(f"CREATE VIEW main._uss AS SELECT {CATALOG_FORMAT} AS format")
+            create_views(cursor, lake, published_views(lake))
+            cursor.execute("CHECKPOINT draft")
+        finally:
+            session.fetch("DETACH draft")
+
+
+def create_views(cursor: duckdb.DuckDBPyConnection, lake: Lake, views: Mapping[str, Sequence[View]]) -> None:
+    for schema, schema_views in views.items():
+        cursor.execute(f"CREATE SCHEMA IF NOT EXISTS {identifier(schema)}")
+        for view in schema_views:
+            name = f"{identifier(schema)}.{identifier(view.name)}"
+            try:
+                cursor.execute(f"CREATE OR REPLACE VIEW {name} AS {scan(lake, view.stored, view.renamed)}")
+            except (duckdb.IOException, duckdb.InvalidInputException, duckdb.BinderException):
+                # One table's lost files must not take the other names away.
+                message = f"The files of {schema}.{view.name} have changed or gone. Build the schema again."
+                cursor.execute(f"CREATE OR REPLACE VIEW {name} AS SELECT 1 AS problem WHERE error({literal(message)})")
+                continue
+            if view.stored.comment:
+                cursor.execute(f"COMMENT ON VIEW {name} IS {literal(view.stored.comment)}")
+            for column in view.stored.columns:
+                if column.comment:
+                    cursor.execute(f"COMMENT ON COLUMN {name}.{identifier(column.name)} IS {literal(column.comment)}")

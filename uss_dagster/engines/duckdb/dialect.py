@@ -1,0 +1,42 @@
+"""Plans as DuckDB's SQL."""
+
+from sqlglot import exp
+
+from uss_dagster.engines import sql
+from uss_dagster.engines.duckdb.scan import scan
+from uss_dagster.engines.protocol import Inputs
+from uss_dagster.engines.sql import Function
+from uss_dagster.lake.protocol import Lake
+
+
+def _temporal_text(after_year: str) -> str:
+    # DuckDB does not pad the years before 0001.
+    return (
+        f"CASE WHEN {{0}} >= DATE '0001-01-01' OR NOT isfinite({{0}}) THEN strftime({{0}}, '%Y{after_year}') "
+        f"ELSE printf(if(year({{0}}) < 0, '%05d', '%04d'), year({{0}})) || strftime({{0}}, '{after_year}') END"
+    )
+
+
+FUNCTIONS: dict[str, str] = {
+    Function.BINARY_TEXT: "hex({0})",
+    Function.FLOAT_TEXT: (
+        "CASE WHEN isnan({0}) THEN '7FF8000000000000' WHEN {0} = 0 THEN '0000000000000000' "
+        "ELSE hex(CAST(CAST(CAST({0} AS DOUBLE) AS BIT) AS BLOB)) END"
+    ),
+    Function.DATE_TEXT: _temporal_text("-%m-%d"),
+    Function.TIMESTAMP_TEXT: _temporal_text("-%m-%d %H:%M:%S.%f"),
+    Function.SHA256: "unhex(sha256({0}))",
+    Function.RANDOM_UUID: "unhex(replace(CAST(uuid() AS VARCHAR), '-', ''))",
+    Function.EACH: "list_transform({0}, lambda {1}: {2})",
+    Function.SORTED: "list_sort({0})",
+    Function.JOINED: "array_to_string(list_prepend(CAST(len({0}) AS VARCHAR), {0}), '|')",
+    Function.MAP_VALUE: "map_extract_value({0}, {1})",
+}
+
+
+def render(query: exp.Query, *, pretty: bool = False) -> str:
+    return sql.render(query, "duckdb", FUNCTIONS, pretty=pretty)
+
+
+def render_on_files(query: exp.Query, inputs: Inputs, lake: Lake) -> str:
+    return sql.render(query, "duckdb", FUNCTIONS, lambda schema, table: f"({scan(lake, inputs[schema, table])})")

@@ -1,0 +1,63 @@
+"""The query that reads one stored table."""
+
+from collections.abc import Mapping, Sequence
+
+from uss_dagster.engines.duckdb.text import file_list, identifier, literal, type_sql
+from uss_dagster.lake.manifest import Layout, Stored
+from uss_dagster.lake.protocol import Lake
+from uss_dagster.model.schema import Column
+
+ZONED_TYPES = ("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ_NS")
+
+
+def scan(lake: Lake, stored: Stored, renamed: Mapping[str, str] | None = None) -> str:
+    if stored.layouts:
+        return " UNION ALL ".join(_in_place(lake, layout, stored.columns) for layout in stored.layouts)
+    held = {column.name for part in stored.parts or (stored,) if part.files for column in part.columns}
+    values = []
+    for column in stored.columns:
+        value = identifier(column.name) if column.name in held else _null(column)
+        alias = identifier((renamed or {}).get(column.name, column.name))
+        values.append(value if value == alias else f"{value} AS {alias}")
+    if not stored.all_files:
+        return f"SELECT {', '.join(values)} WHERE false"
+    # A stage's file holds only the keys that the stage carries.
+    options = "hive_partitioning = false" + (", union_by_name = true" if stored.parts else "")
+    files = file_list(lake.url(file.path) for file in stored.all_files)
+    return f"SELECT {', '.join(values)} FROM read_parquet({files}, {options})"
+
+
+def read_layout(lake: Lake, layout: Layout, *, with_file: bool = False) -> str:
+    """Someone's files as a table `f` with the columns c0, c1, ..., whatever names they have."""
+    options = "hive_partitioning = false" + (", filename = '_uss_file'" if with_file else "")
+    positions = ", ".join(f"c{index}" for index in range(len(layout.fills)))
+    return f"read_parquet({file_list(map(lake.url, layout.paths))}, {options}) AS f({positions})"
+
+
+def converted(value: str, native: str, column: Column) -> str:
+    """A value of DuckDB's type `native` in the column's type, whatever the reader's time zone."""
+    if native in ZONED_TYPES:
+        value = f"timezone('UTC', {value})"
+    return f"CAST({value} AS {type_sql(column.type)})"
+
+
+def _in_place(lake: Lake, layout: Layout, columns: Sequence[Column]) -> str:
+    sources = {name: (f"f.c{index}", layout.types[index]) for index, name in enumerate(layout.fills)}
+    sources |= {name: (f"p.v{index}", "VARCHAR") for index, name in enumerate(layout.partitions)}
+    values = (
+        f"{converted(*sources[column.name], column) if column.name in sources else _null(column)} "
+        f"AS {identifier(column.name)}"
+        for column in columns
+    )
+    query = f"SELECT {', '.join(values)} FROM {read_layout(lake, layout, with_file=bool(layout.partitions))}"
+    if not layout.partitions:
+        return query
+    # DuckDB's own reading of partitions would take in folders above the table, and guess types.
+    rows = zip(map(lake.url, layout.paths), *layout.partitions.values(), strict=True)
+    listed = ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
+    names = ", ".join(f"v{index}" for index in range(len(layout.partitions)))
+    return f"{query} JOIN (VALUES {listed}) AS p(file, {names}) ON f._uss_file = p.file"
+
+
+def _null(column: Column) -> str:
+    return f"CAST(NULL AS {type_sql(column.type)})"

@@ -1,0 +1,101 @@
+"""A DuckDB database in memory that can read and write the lake."""
+
+import os
+import re
+import shutil
+import tempfile
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from uss_dagster.engines.duckdb.text import literal
+from uss_dagster.engines.protocol import Row
+from uss_dagster.errors import UssError
+from uss_dagster.lake.protocol import Lake
+
+
+class DuckDBError(UssError):
+    pass
+
+
+@dataclass(frozen=True)
+class Limits:
+    """None leaves the choice to DuckDB."""
+
+    memory_limit: str | None = None
+    threads: int | None = None
+
+
+class Session:
+    """Threads may share a session: each statement gets a cursor of its own."""
+
+    def __init__(self, lake: Lake, limits: Limits | None = None) -> None:
+        self.lake = lake
+        self._spill = Path(tempfile.gettempdir()) / f"uss-spill-{uuid.uuid4().hex}"
+        self._running: set[duckdb.DuckDBPyConnection] = set()
+        self._guard = threading.Lock()
+        self.concurrency = min((limits and limits.threads) or os.cpu_count() or 1, 4)
+        chosen = {name: value for name, value in vars(limits or Limits()).items() if value is not None}
+        with _reporting():
+            self._connection = duckdb.connect(
+                config={
+                    # Many networks block the download, and all that the product needs is built in.
+                    "autoinstall_known_extensions": False,
+                    "temp_directory": str(self._spill),
+                    **chosen,
+                }
+            )
+            self._connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
+
+    @contextmanager
+    def cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        with _reporting():
+            with self._guard:
+                cursor = self._connection.cursor()
+                self._running.add(cursor)
+            try:
+                cursor.execute("SET enable_progress_bar = false")
+                yield cursor
+            finally:
+                with self._guard:
+                    self._running.discard(cursor)
+                cursor.close()
+
+    def fetch(self, sql: str) -> list[Row]:
+        with self.cursor() as cursor:
+            return cursor.execute(sql).fetchall()
+
+    def write(self, sql: str, folder: str, part: int = 0) -> int:
+        """Store a query's rows as Parquet in a folder of the lake, and count them."""
+        with self.lake.creating(f"{folder}/part-{part}.parquet") as local:
+            target = literal(str(local))
+            [(rows,)] = self.fetch(f"COPY ({sql}) TO {target} (FORMAT parquet, USE_TMP_FILE false)")
+        return int(rows)
+
+    def cancel(self) -> None:
+        with self._guard:
+            for cursor in self._running:
+                cursor.interrupt()
+
+    def close(self) -> None:
+        self._connection.close()
+        shutil.rmtree(self._spill, ignore_errors=True)
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.OutOfMemoryException:
+        raise DuckDBError(
+            "DuckDB ran out of memory, or of space to spill to. Raise the setting `memory_limit`, "
+            "lower `threads`, or point TMPDIR at a larger disk."
+        ) from None
+    except duckdb.Error as error:
+        # What follows the first paragraph is the statement, or advice about DuckDB's options.
+        raise DuckDBError(re.split(r"\n\s*\n|\nOriginal Line", str(error))[0].strip()) from None

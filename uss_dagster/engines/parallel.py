@@ -1,0 +1,66 @@
+"""Running independent pieces of work at once, and saying so when they take long."""
+
+import logging
+import time
+from collections.abc import Callable, Hashable, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from uss_dagster.errors import UssError, listing
+
+log = logging.getLogger(__name__)
+
+Name = TypeVar("Name", bound=Hashable)
+Value = TypeVar("Value")
+
+PROGRESS_SECONDS = 5.0
+
+
+@dataclass
+class Outcome(Generic[Name, Value]):
+    done: dict[Name, Value] = field(default_factory=dict)
+    failed: dict[Name, UssError] = field(default_factory=dict)
+
+
+def run_each(
+    doing: str, tasks: Iterable[tuple[Name, Callable[[], Value]]], workers: int, cancel: Callable[[], None]
+) -> Outcome[Name, Value]:
+    """Run every task, whichever of them fail. At most one is drawn before a worker is free for it.
+
+    An interrupt, or a fault that is no `UssError`, calls `cancel` to end the running tasks.
+    """
+    outcome: Outcome[Name, Value] = Outcome()
+    running: dict[Future[Value], Name] = {}
+    started = time.monotonic()
+    next_report = started + PROGRESS_SECONDS
+
+    def collect() -> None:
+        nonlocal next_report
+        for future in wait(running, PROGRESS_SECONDS / 5, FIRST_COMPLETED).done:
+            name = running.pop(future)
+            try:
+                outcome.done[name] = future.result()
+            except UssError as error:
+                outcome.failed[name] = error
+        if running and (now := time.monotonic()) >= next_report:
+            # Less often as time goes on, since each line is an event in Dagster's log.
+            next_report = now + min(max(PROGRESS_SECONDS, (now - started) / 4), 60)
+            names = listing(map(str, running.values()), 4)
+            log.info("%s: %d done after %.0f s, now at %s.", doing, len(outcome.done), now - started, names)
+
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            for name, task in tasks:
+                running[pool.submit(task)] = name
+                while len(running) > workers:
+                    collect()
+            while running:
+                collect()
+        except BaseException:
+            pool.shutdown(wait=False, cancel_futures=True)
+            while not all(future.done() for future in running):
+                cancel()
+                time.sleep(0.1)
+            raise
+    return outcome

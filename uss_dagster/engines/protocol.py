@@ -1,0 +1,56 @@
+"""What the product needs of an engine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+from uss_dagster.lake.manifest import Stored
+from uss_dagster.model.schema import Column
+
+if TYPE_CHECKING:
+    from sqlglot import exp
+
+Row = tuple[Any, ...]
+# The version of each table that a plan reads, by the SQL schema and name that the plan gives it.
+Inputs = Mapping[tuple[str, str], Stored]
+
+
+@dataclass(frozen=True)
+class Written:
+    rows: int
+
+
+@dataclass(frozen=True)
+class Result:
+    columns: Sequence[str]
+    rows: Iterator[Row]
+
+
+class Engine(Protocol):
+    """Threads may share an engine. Every failure is a `UssError`."""
+
+    name: str
+    # How many plans are worth running at once.
+    concurrency: int
+
+    def render(self, query: exp.Query, *, pretty: bool = False) -> str:
+        """The plan in this engine's dialect."""
+
+    def write(self, query: exp.Query, inputs: Inputs, folder: str, columns: Sequence[Column]) -> Written:
+        """Store the plan's rows as Parquet in a new folder of the lake."""
+
+    def fetch(self, query: exp.Query, inputs: Inputs) -> list[Row]: ...
+
+    def publish(self, schema: str) -> None:
+        """Make the schema's SQL names follow its manifests."""
+
+    def run_sql(self, sql: str) -> AbstractContextManager[Result]:
+        """Run a user's SQL on the published names."""
+
+    def cancel(self) -> None:
+        """Stop whatever is running, from another thread."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,41 @@
+"""The JSON files that the product keeps. Each carries the version of its format."""
+
+import json
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from uss_dagster.errors import UssError
+
+Content = TypeVar("Content")
+
+
+class NewerFormatError(UssError):
+    pass
+
+
+def encode(content: object, version: int) -> bytes:
+    fields = _adapter(type(content)).dump_python(content, mode="json", exclude_defaults=True)
+    return json.dumps({"format": version, **fields}, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def decode(data: bytes, kind: type[Content], version: int, url: str) -> Content:
+    try:
+        fields = json.loads(data)
+        if fields["format"] > version:
+            raise NewerFormatError(
+                f"{url} has format {fields['format']}, and this release reads formats up to {version}. "
+                "Upgrade uss-dagster. Nothing was changed."
+            )
+        content: Content = _adapter(kind).validate_python(fields)
+    except (ValueError, KeyError, TypeError):
+        raise UssError(
+            f"{url} is damaged. Restore it from a backup, or delete it and build again. No data was removed."
+        ) from None
+    return content
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

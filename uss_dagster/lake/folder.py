@@ -1,0 +1,137 @@
+"""A lake in a folder of the local file system."""
+
+import hashlib
+import logging
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from uss_dagster.errors import UssError
+from uss_dagster.lake.protocol import ChangedMeanwhileError, Document, File
+
+log = logging.getLogger(__name__)
+
+QUIET_WAIT_SECONDS = 2
+
+
+class FolderLake:
+    def __init__(self, root: Path) -> None:
+        self.root = root.absolute()
+
+    def url(self, path: str) -> str:
+        return str(self.root / path)
+
+    def folders(self, path: str) -> list[str]:
+        with self.reporting(), suppress(FileNotFoundError):
+            return sorted(entry.name for entry in os.scandir(self.root / path) if entry.is_dir())
+        return []
+
+    def files(self, path: str) -> list[File]:
+        with self.reporting():
+            return sorted(self._walk(path), key=lambda file: file.path)
+
+    def read(self, path: str) -> Document | None:
+        with self.reporting(), suppress(FileNotFoundError):
+            data = (self.root / path).read_bytes()
+            return Document(data, _tag(data))
+        return None
+
+    def write(self, path: str, data: bytes) -> None:
+        with self.replacing(path) as draft:
+            draft.write_bytes(data)
+
+    def replace(self, path: str, data: bytes, tag: str | None) -> str:
+        with self.lock("_manifests"):
+            current = self.read(path)
+            if (current and current.tag) != tag:
+                raise ChangedMeanwhileError(self.url(path))
+            self.write(path, data)
+        return _tag(data)
+
+    def delete(self, paths: Iterable[str]) -> None:
+        with self.reporting():
+            for path in paths:
+                (self.root / path).unlink(missing_ok=True)
+                # Up to the table's folder, whatever is empty now goes too.
+                with suppress(OSError):
+                    for folder in Path(path).parents[:-3]:
+                        (self.root / folder).rmdir()
+
+    @contextmanager
+    def creating(self, path: str) -> Iterator[Path]:
+        local = self.root / path
+        with self.reporting():
+            local.parent.mkdir(parents=True, exist_ok=True)
+            yield local
+            for written in (local, local.parent, local.parent.parent):
+                _flush(written)
+
+    @contextmanager
+    def replacing(self, path: str) -> Iterator[Path]:
+        """A draft that takes the place of `path` in one step when the block ends."""
+        target = self.root / path
+        draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}.draft")
+        with self.reporting():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                yield draft
+                _flush(draft)
+                draft.replace(target)
+                _flush(target.parent)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        from filelock import FileLock, Timeout  # Slow to import, and readers take no lock.
+
+        path = self.root / "_uss" / "locks" / f"{name}.lock"
+        lock = FileLock(path, thread_local=False)
+        with self.reporting():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire(timeout=QUIET_WAIT_SECONDS)
+            except Timeout:
+                log.info("Waiting for another build, which holds %s.", name)
+                lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise UssError(
+                f"The lake cannot be used at {error.filename or self.root}: {error.strerror or error}. "
+                "Check the folder's permissions and free space, or change the setting `lake`."
+            ) from None
+
+    def _walk(self, path: str) -> Iterator[File]:
+        # Other processes add and remove files meanwhile.
+        with suppress(FileNotFoundError), os.scandir(self.root / path) as entries:
+            for entry in entries:
+                if entry.is_dir():
+                    yield from self._walk(f"{path}/{entry.name}")
+                    continue
+                with suppress(FileNotFoundError):
+                    status = entry.stat()
+                    # Tools that copy a file keep its modification time, but cannot keep its change time.
+                    yield File(f"{path}/{entry.name}", status.st_size, f"{status.st_mtime_ns}-{status.st_ctime_ns}")
+
+
+def _tag(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _flush(path: Path) -> None:
+    """A manifest must not outlive, in a power cut, the files that it names."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,143 @@
+"""One build's work in one layer of one schema: new folders, the commit, and the clean-up."""
+
+import json
+import re
+import secrets
+import threading
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from uss_dagster.lake.documents import encode
+from uss_dagster.lake.manifest import (
+    MANIFEST_FORMAT,
+    Manifest,
+    Spare,
+    Stored,
+    manifest_path,
+    own_folder,
+    read_manifest,
+)
+from uss_dagster.lake.protocol import File, Lake
+from uss_dagster.model.schema import BRIDGE, STAGE
+
+_BUILD_TIME = "%Y%m%dt%H%M%Sz"
+_BUILD = r"\d{8}t\d{6}z_[0-9a-f]{8}"
+# The files that the engines write, and no others.
+_OWN_FILE = re.compile(rf"/_v/(?:build=)?(?P<build>{_BUILD})/(?:{STAGE}=\w+/)?part-\d+\.parquet$")
+
+
+def new_build_id() -> str:
+    return f"{datetime.now(UTC).strftime(_BUILD_TIME)}_{secrets.token_hex(4)}"
+
+
+class Layer:
+    """The caller holds the schema's lock. Threads may share the methods that come before `commit`."""
+
+    def __init__(self, lake: Lake, layer: str, schema: str, build: str) -> None:
+        self.lake = lake
+        self.name = layer
+        self.root = f"{layer}/{schema}"
+        self.manifest, self._tag = read_manifest(lake, layer, schema)
+        self._had_manifest = self._tag is not None
+        self._path = manifest_path(layer, schema)
+        self._build = build
+        # A marker says that a build may have files which the manifest does not know.
+        self._markers = f"{own_folder(layer, schema)}/builds"
+        self._marked = False
+        self._guard = threading.Lock()
+        self._sizes = {file.path: file.size for file in lake.files(self.root)}
+        known = (*(spare.stored for spare in self.manifest.spares), *self.manifest.written())
+        self._reusable = {stored.fingerprint: stored for stored in known if self._is_whole(stored)}
+        self._finished: dict[str, Stored] = {}
+
+    def published(self, table: str) -> Stored | None:
+        """The table's current version, unless someone has removed its files."""
+        stored = self.manifest.tables.get(table)
+        return stored if stored and self._is_whole(stored) else None
+
+    def reusable(self, fingerprint: str) -> Stored | None:
+        return self._reusable.get(fingerprint)
+
+    def table_folder(self, table: str) -> str:
+        self._mark()
+        return f"{self.root}/{table}/_v/{self._build}"
+
+    @property
+    def bridge_folder(self) -> str:
+        return f"{self.root}/{BRIDGE}/_v"
+
+    def stage_folder(self, table: str) -> str:
+        # Named as partitions, so that one Hive table can span the stages of several builds.
+        self._mark()
+        return f"{self.bridge_folder}/build={self._build}/{STAGE}={table}"
+
+    def finished(self, stored: Stored) -> Stored:
+        """Give a new folder's description its files, and note it as worth keeping even if the run fails."""
+        stored = replace(stored, files=tuple(File(file.path, file.size) for file in self.lake.files(stored.folder)))
+        with self._guard:
+            self._finished[stored.folder] = stored
+            self._sizes |= {file.path: file.size for file in stored.files}
+        return stored
+
+    def is_new(self, stored: Stored) -> bool:
+        return any(self._build in part.folder for part in stored.parts or (stored,))
+
+    def commit(self, manifest: Manifest) -> None:
+        """Publish with one conditional write. What it supersedes becomes a spare."""
+        now = datetime.now(UTC)
+        spares = {spare.stored.folder: spare for spare in self.manifest.spares if self._has_files(spare.stored)}
+        spares |= {stored.folder: Spare(stored, now) for stored in (*self.manifest.written(), *self._finished.values())}
+        for stored in manifest.written():
+            spares.pop(stored.folder, None)
+        manifest = replace(manifest, spares=tuple(spares.values()))
+        if manifest != self.manifest:
+            self._tag = self.lake.replace(self._path, encode(manifest, MANIFEST_FORMAT), self._tag)
+            self.manifest = manifest
+
+    def keep_finished(self) -> None:
+        """Record the finished work that was not published, for the retry."""
+        published = {stored.folder for stored in self.manifest.written()}
+        if not published.issuperset(self._finished):
+            self.commit(self.manifest)
+
+    def clean(self, keep_for: timedelta) -> None:
+        """Delete old spares and what stopped builds left. Call this once the SQL names follow the manifest."""
+        limit = datetime.now(UTC) - keep_for
+        spares = [spare for spare in self.manifest.spares if spare.stored.folder not in self._finished]
+        self.lake.delete(self._present(spare.stored for spare in spares if spare.since <= limit))
+
+        builds = {self._build} if self._marked else set()
+        if self._had_manifest:
+            markers = (re.fullmatch(rf"{re.escape(self._markers)}/({_BUILD})\.json", path) for path in self._sizes)
+            builds |= {marker[1] for marker in markers if marker and _started(marker[1]) <= limit}
+        if builds:
+            known = {stored.folder for stored in (*self.manifest.written(), *(s.stored for s in self.manifest.spares))}
+            self.lake.delete(
+                file.path
+                for file in self.lake.files(self.root)
+                if (own := _OWN_FILE.search(file.path))
+                and own["build"] in builds
+                and file.path.rpartition("/")[0] not in known
+            )
+            self.lake.delete(f"{self._markers}/{build}.json" for build in builds)
+
+    def _mark(self) -> None:
+        with self._guard:
+            if not self._marked:
+                marker = json.dumps({"format": MANIFEST_FORMAT}).encode()
+                self.lake.write(f"{self._markers}/{self._build}.json", marker)
+                self._marked = True
+
+    def _is_whole(self, stored: Stored) -> bool:
+        return all(self._sizes.get(file.path) == file.size for file in stored.all_files) or bool(stored.layouts)
+
+    def _has_files(self, stored: Stored) -> bool:
+        return bool(self._present([stored]))
+
+    def _present(self, tables: Iterable[Stored]) -> list[str]:
+        return [file.path for stored in tables for file in stored.files if file.path in self._sizes]
+
+
+def _started(build: str) -> datetime:
+    return datetime.strptime(build.partition("_")[0], _BUILD_TIME).replace(tzinfo=UTC)

@@ -1,0 +1,32 @@
+"""The last confirmed model of each schema, which lies beside silver's manifest."""
+
+from uss_dagster.errors import UssError
+from uss_dagster.lake.documents import NewerFormatError, decode, encode
+from uss_dagster.lake.manifest import SILVER, own_folder
+from uss_dagster.lake.protocol import Lake
+from uss_dagster.model.digest import digest
+from uss_dagster.model.schema import MODEL_FORMAT, SchemaModel
+
+
+def model_path(schema: str) -> str:
+    return f"{own_folder(SILVER, schema)}/model.json"
+
+
+def saved_model(lake: Lake, schema: str) -> SchemaModel | None:
+    """None if it is absent or damaged: the next run makes it again."""
+    document = lake.read(model_path(schema))
+    try:
+        return document and decode(document.data, SchemaModel, MODEL_FORMAT, lake.url(model_path(schema)))
+    except NewerFormatError:
+        raise
+    except UssError:
+        return None
+
+
+def save_model(lake: Lake, model: SchemaModel) -> str:
+    """Store the model if it has changed, and return its version."""
+    data = encode(model, MODEL_FORMAT)
+    current = lake.read(model_path(model.name))
+    if current is None or current.data != data:
+        lake.write(model_path(model.name), data)
+    return digest(data.decode())

@@ -1,0 +1,1 @@
+"""Frozen dataclasses, the key graph and its paths. Nothing here does I/O."""

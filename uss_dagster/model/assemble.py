@@ -1,0 +1,128 @@
+"""From what the sources report and what the user asks, to the schema model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from uss_dagster.errors import SettingsError, UssError, counted, together
+from uss_dagster.model.exclusion import Exclusions, find_exclusions
+from uss_dagster.model.found import FoundTable
+from uss_dagster.model.keyfile import KeyFile
+from uss_dagster.model.keys import gather_keys, type_problems
+from uss_dagster.model.names import give_names, remembered
+from uss_dagster.model.paths import trace
+from uss_dagster.model.schema import (
+    CompositeKey,
+    ForeignKey,
+    GivenName,
+    KeyGraph,
+    KeyKind,
+    MissingKey,
+    SchemaModel,
+    Table,
+)
+from uss_dagster.model.steering import steer
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The settings of a schema that shape its model."""
+
+    exclude: Sequence[str] = ()
+    unlink: Sequence[str] = ()
+    roles: Mapping[str, str] = field(default_factory=dict)
+    composite_key: CompositeKey = "sha256"
+    missing_key: MissingKey = "hash"
+
+
+def assemble(
+    name: str,
+    found: Sequence[FoundTable],
+    key_files: Sequence[KeyFile],
+    rules: Rules,
+    earlier_names: Sequence[GivenName] = (),
+) -> SchemaModel:
+    """Make the model, or raise one error that lists all that is wrong."""
+    names = give_names(found, earlier_names)
+    folded = {part: names[table.id].name for table in found for part in table.folded}
+    excluded = find_exclusions(rules.exclude, list(names.values()), folded)
+    keys = gather_keys(found, names, [statement for file in key_files for statement in file.statements])
+    steering = steer(list(keys.foreign), list(names.values()), rules.unlink, rules.roles)
+    problems = [problem for file in key_files for problem in file.problems]
+    problems += [*keys.problems, *excluded.problems, *steering.problems]
+    warnings = [*keys.warnings, *excluded.warnings, *steering.warnings]
+
+    tables = []
+    for source in found:
+        given = names[source.id]
+        if excluded.covers(given.name):
+            continue
+        table = _table(source, given, keys.primary[given.name], excluded, rules)
+        if source.problem:
+            problems.append(UssError(source.problem))
+        elif not table.columns:
+            warnings.append(f"{table.name} is left out, since it has no column to extract.")
+            excluded.tables.add(table.name)
+        elif excluded.covers(table.name, table.primary_key):
+            problems.append(
+                SettingsError(
+                    f"exclude: it takes a column from the primary key {table.name}({', '.join(table.primary_key)}). "
+                    "Keep that column, name another PRIMARY KEY in a key file, or exclude the whole table."
+                )
+            )
+        else:
+            tables.append(table)
+    if not tables and not problems:
+        problems.append(SettingsError(f"exclude: it leaves the schema {name} with no tables. Remove an entry."))
+
+    graph = _graph(tables, steering.keys, excluded, warnings)
+    problems += type_problems(graph, {str(key): place for key, place in keys.foreign.items()})
+    if problems:
+        raise together(problems, f"The model of {name} has {counted(len(problems), 'problem')}")
+    given_now = [
+        GivenName(table.source_schema, table.original, table.name, {c.original: c.name for c in table.columns})
+        for table in tables
+    ]
+    roles, stages = trace(graph)
+    return SchemaModel(
+        name, graph, roles, stages, remembered(given_now, earlier_names), tuple(dict.fromkeys(warnings))
+    )
+
+
+def _table(
+    found: FoundTable, given: GivenName, primary_key: tuple[str, ...], excluded: Exclusions, rules: Rules
+) -> Table:
+    columns = (replace(column, name=given.columns[column.original]) for column in found.columns)
+    key_kind: KeyKind = rules.missing_key
+    if primary_key:
+        key_kind = "column" if len(primary_key) == 1 else rules.composite_key
+    return Table(
+        name=given.name,
+        columns=tuple(column for column in columns if not excluded.covers(given.name, [column.name])),
+        primary_key=primary_key,
+        key_kind=key_kind,
+        origin=found.origin,
+        original=given.original,
+        source_schema=given.source_schema,
+        comment=found.comment,
+    )
+
+
+def _graph(
+    tables: Sequence[Table], keys: Sequence[ForeignKey], excluded: Exclusions, warnings: list[str]
+) -> KeyGraph:
+    positions = {table.name: {c.name: index for index, c in enumerate(table.columns)} for table in tables}
+    kept = []
+    for key in keys:
+        if key.table not in positions:
+            continue
+        if excluded.covers(key.table, key.columns) or excluded.covers(key.target, key.target_columns):
+            if not key.unlinked:
+                warnings.append(f"{key} links nothing, since exclude takes away one of its sides.")
+        elif key.target in positions:
+            kept.append(key)
+
+    def order(key: ForeignKey) -> tuple[object, ...]:
+        columns = sorted(positions[key.table][column] for column in key.columns)
+        return key.table, columns, key.target, key.columns, key.target_columns
+
+    return KeyGraph(tuple(sorted(tables, key=lambda table: table.name)), tuple(sorted(kept, key=order)))

@@ -1,0 +1,173 @@
+"""The key-file syntax: `PRIMARY KEY t(a, b);` and `FOREIGN KEY t(a) REFERENCES u(id);`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from uss_dagster.errors import UssError, nearest
+from uss_dagster.model.schema import KeyGraph
+
+_TOKEN = re.compile(
+    r"""(?P<skip> \s+ | --[^\r\n]* | /\*.*?\*/ )
+      | (?P<quoted> "(?:[^"\n]|"")+" | `[^`\n]+` | \[[^\]\n]+\] | \u201c[^\u201d\n]+\u201d )
+      | (?P<word> [^\s.,;()"`\[\]/\-\u201c]+ (?:-[^\s.,;()"`\[\]/\-]+)* )
+      | (?P<mark> /\* | . )""",
+    re.VERBOSE | re.DOTALL,
+)
+_EXAMPLE = "PRIMARY KEY orders(id); or FOREIGN KEY lines(order_id) REFERENCES orders(id);"
+
+
+@dataclass(frozen=True)
+class Name:
+    """A name as it was typed, with its place for messages."""
+
+    text: str
+    place: str
+
+
+@dataclass(frozen=True)
+class KeySide:
+    table: Name
+    columns: tuple[Name, ...]
+    schema: str | None = None
+
+
+@dataclass(frozen=True)
+class KeyStatement:
+    """A foreign key if it has `references`, else a primary key."""
+
+    side: KeySide
+    references: KeySide | None = None
+
+
+@dataclass(frozen=True)
+class KeyFile:
+    statements: tuple[KeyStatement, ...]
+    problems: tuple[UssError, ...]
+
+
+@dataclass(frozen=True)
+class _Token:
+    kind: str
+    text: str
+    line: int
+
+    def means(self, text: str) -> bool:
+        return self.kind != "quoted" and self.text.upper() == text
+
+
+def parse_keys(text: str, file: str) -> KeyFile:
+    """Read every statement that can be read, and report each one that cannot.
+
+    >>> keys = parse_keys('primary key "Order"(id) -- a comment', "keys.sql")
+    >>> keys.statements[0].side.table
+    Name(text='Order', place='keys.sql, line 1')
+    """
+    statements, problems = [], []
+    for tokens in _statements(list(_tokens(text))):
+        try:
+            statements.append(_Parser(tokens, file).statement())
+        except UssError as problem:
+            problems.append(problem)
+    return KeyFile(tuple(statements), tuple(problems))
+
+
+def format_keys(graph: KeyGraph) -> str:
+    """The graph's keys as a key file."""
+
+    def side(table: str, columns: Sequence[str]) -> str:
+        return f"{table}({', '.join(columns)})"
+
+    lines = [f"PRIMARY KEY {side(table.name, table.primary_key)};" for table in graph.tables if table.primary_key]
+    for key in graph.foreign_keys:
+        line = f"FOREIGN KEY {side(key.table, key.columns)} REFERENCES {side(key.target, key.target_columns)};"
+        lines.append(line + ("  -- unlinked" if key.unlinked else ""))
+    return "\n".join(lines)
+
+
+def _tokens(text: str) -> Iterator[_Token]:
+    line = 1
+    for match in _TOKEN.finditer(text):
+        kind, value = match.lastgroup or "", match.group()
+        if kind == "quoted":
+            yield _Token(kind, value[1:-1].replace('""', '"') if value[0] == '"' else value[1:-1], line)
+        elif kind != "skip":
+            yield _Token(kind, value, line)
+        if value == "/*":
+            return  # The comment is never closed, so it runs to the end.
+        line += value.count("\n")
+
+
+def _statements(tokens: Sequence[_Token]) -> Iterator[Sequence[_Token]]:
+    """A statement ends at a semicolon or, if that was left out, where the next one starts."""
+    start = 0
+    for index, token in enumerate(tokens):
+        opens = token.means("PRIMARY") or token.means("FOREIGN")
+        if token.means(";") or (opens and index + 1 < len(tokens) and tokens[index + 1].means("KEY")):
+            if index > start:
+                yield tokens[start:index]
+            start = index if opens else index + 1
+    if start < len(tokens):
+        yield tokens[start:]
+
+
+class _Parser:
+    def __init__(self, tokens: Sequence[_Token], file: str) -> None:
+        self._tokens = tokens
+        self._file = file
+        self._at = 0
+
+    def statement(self) -> KeyStatement:
+        foreign = self._take("FOREIGN")
+        if not foreign and not self._take("PRIMARY"):
+            raise self._unexpected("PRIMARY KEY or FOREIGN KEY")
+        self._expect("KEY")
+        side, references = self._side(columns_needed=True), None
+        if foreign:
+            self._expect("REFERENCES")
+            references = self._side(columns_needed=False)
+        if self._at < len(self._tokens):
+            raise self._unexpected("a semicolon")
+        return KeyStatement(side, references)
+
+    def _side(self, *, columns_needed: bool) -> KeySide:
+        schema, table = None, self._name("a table's name")
+        if self._take("."):
+            schema, table = table.text, self._name("a table's name")
+        columns = []
+        if self._take("("):
+            columns.append(self._name("a column's name"))
+            while self._take(","):
+                columns.append(self._name("a column's name"))
+            if not self._take(")"):
+                raise self._unexpected("a comma or )")
+        elif columns_needed:
+            raise self._unexpected("( and the key's columns")
+        return KeySide(table, tuple(columns), schema)
+
+    def _name(self, what: str) -> Name:
+        if self._at == len(self._tokens) or self._tokens[self._at].kind == "mark":
+            raise self._unexpected(what)
+        token = self._tokens[self._at]
+        self._at += 1
+        return Name(token.text, f"{self._file}, line {token.line}")
+
+    def _take(self, text: str) -> bool:
+        found = self._at < len(self._tokens) and self._tokens[self._at].means(text)
+        self._at += found
+        return found
+
+    def _expect(self, text: str) -> None:
+        if not self._take(text):
+            raise self._unexpected(text)
+
+    def _unexpected(self, expected: str) -> UssError:
+        ended = self._at == len(self._tokens)
+        token = self._tokens[-1 if ended else self._at]
+        found = "the end of the statement" if ended else repr(token.text[:40])
+        remedy = f"Write {_EXAMPLE}"
+        if not ended and token.kind == "mark" and token.text in ('"', "`", "[", "/*"):
+            remedy = "Close that quote or comment."
+        elif not ended and (word := nearest(token.text, re.findall(r"[A-Z]{3,}", expected))):
+            remedy = f"Did you mean {word}?"
+        return UssError(f"{self._file}, line {token.line}: expected {expected}, found {found}. {remedy}")

@@ -1,0 +1,1 @@
+"""`uss.yaml`: what it may hold, and how it is read."""

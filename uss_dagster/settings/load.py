@@ -1,0 +1,118 @@
+"""Reading the settings file. No message quotes a value, since any line may hold a password."""
+
+import os
+from pathlib import Path
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from uss_dagster.errors import SettingsError, together
+from uss_dagster.settings.schema import SECRET_SETTINGS, Settings
+from uss_dagster.settings.values import expand
+
+DEFAULT_FILE = "uss.yaml"
+DEEPEST_SETTING = 12
+
+Place = tuple[str, ...]
+
+
+def settings_file(path: str | os.PathLike[str] | None = None) -> Path:
+    """The file to read. Only the default one may be missing."""
+    named = path or os.environ.get("USS_CONFIG")
+    file = Path(named or DEFAULT_FILE).expanduser().absolute()
+    if named and not file.is_file():
+        origin = "" if path else ", which USS_CONFIG names,"
+        raise SettingsError(f"The settings file {file}{origin} does not exist. Create it, or correct the path.")
+    if not file.exists() and file.with_suffix(".yml").exists():
+        raise SettingsError(f"{file.with_suffix('.yml')} is not read. Rename it to {DEFAULT_FILE}.")
+    return file
+
+
+def load_settings(file: Path) -> Settings:
+    document = _Document(file)
+    try:
+        return Settings.model_validate(document.read(), context={"folder": file.parent})
+    except ValidationError as error:
+        problems = [document.problem(details) for details in error.errors()]
+        raise together(problems, f"{file.name} has {len(problems)} mistakes") from None
+
+
+def read_text(file: Path) -> str:
+    """The text of a file that a user wrote."""
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise SettingsError(f"{file} is not UTF-8 text. Save it with the encoding UTF-8.") from None
+    except OSError as error:
+        raise SettingsError(f"{file} cannot be read: {error.strerror}. Check its path and permissions.") from None
+
+
+class _Document:
+    """Keeps every scalar as text, so that a table named `no` or `007` stays one, and notes its line."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._lines: dict[Place, int] = {}
+
+    def read(self) -> object:
+        text = read_text(self._file) if self._file.exists() else ""
+        try:
+            root = yaml.compose(text, yaml.SafeLoader)
+            return None if root is None else self._value(root, ())
+        except yaml.MarkedYAMLError as error:
+            mark = error.problem_mark
+            line = text.splitlines()[mark.line : mark.line + 1] if mark else []
+            remedy = "Check the indentation, and put quotes around a value that holds *, {, [, # or a colon."
+            if line and "\t" in line[0]:
+                remedy = "Use spaces in place of tabs."
+            place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+            raise SettingsError(f"{self._file.name}{place}: this is not valid YAML. {remedy}") from None
+        except (yaml.YAMLError, RecursionError):
+            raise SettingsError(f"{self._file.name} is not YAML text. Save it as plain text, in UTF-8.") from None
+
+    def problem(self, details: ErrorDetails) -> SettingsError:
+        place = tuple(str(part) for part in details["loc"])
+        message = details["msg"].removeprefix("Value error, ").replace("Input should be", "it should be")
+        if details["type"] == "unknown_setting":
+            place += (details["ctx"]["key"],)
+        elif details["type"] == "missing":
+            message = "this setting is needed here"
+        elif details["type"] in ("string_type", "tuple_type", "dict_type", "path_type"):
+            shapes = {"tuple_type": "a list", "dict_type": "entries, as `name: value`"}
+            message = f"expected {shapes.get(details['type'], 'one value')}"
+        return self._mistake(place, message if message.endswith((".", "?")) else f"{message}.")
+
+    def _mistake(self, place: Place, message: str) -> SettingsError:
+        known = (tuple(part.lower() for part in place[:length]) for length in range(len(place), 0, -1))
+        line = next((f", line {self._lines[prefix]}" for prefix in known if prefix in self._lines), "")
+        # A colon with no space after it makes a whole `postgres:postgresql://...` one key.
+        names = ".".join(part if part.replace("-", "_").replace(" ", "_").isidentifier() or part.isdigit() else "..." for part in place)
+        return SettingsError(f"{self._file.name}{line}: {names + ': ' if names else ''}{message}")
+
+    def _value(self, node: yaml.Node, place: Place) -> object:
+        if len(place) > DEEPEST_SETTING:
+            raise self._mistake(place[:2], "this is nested too deeply. Remove the alias that refers to itself.")
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item, (*place, str(index))) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, place)
+        if node.tag.endswith(":null"):
+            return None
+        if place and place[-1].lower() in SECRET_SETTINGS:
+            return node.value
+        return expand(node.value, f"{self._file.name}: {'.'.join(place)}")
+
+    def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, object]:
+        merged: dict[str, object] = {}
+        entries: dict[str, object] = {}
+        for key, value in node.value:
+            name = key.value if isinstance(key, yaml.ScalarNode) else "?"
+            self._lines[tuple(part.lower() for part in (*place, name))] = key.start_mark.line + 1
+            if name in entries:
+                raise self._mistake((*place, name), "this is given twice. Keep one.")
+            if key.tag.endswith(":merge") and isinstance(value, yaml.MappingNode):
+                merged |= self._mapping(value, place)
+            else:
+                entries[name] = self._value(value, (*place, name))
+        return merged | entries

@@ -1,0 +1,59 @@
+"""The kinds of value that settings take, each in the spellings that people type."""
+
+import os
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, SecretStr, ValidationInfo
+
+from uss_dagster.errors import SettingsError
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_DURATION_PART = r"(\d+(?:\.\d+)?)\s*(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?)\s*"
+
+
+def expand(text: str, setting: str) -> str:
+    """Replace each `${NAME}` by that environment variable."""
+
+    def value(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise SettingsError(
+                f"{setting} needs the environment variable {match[1]}, which is not set. Export it and try again."
+            )
+        return os.environ[match[1]]
+
+    return _VARIABLE.sub(value, text)
+
+
+def reveal(secret: SecretStr, setting: str) -> str:
+    """A secret is expanded only when it is used, so that reading a star needs no source's password."""
+    return expand(secret.get_secret_value(), setting)
+
+
+def _duration(value: object) -> object:
+    text = str(value).strip().lower()
+    if text != "0" and not re.fullmatch(f"({_DURATION_PART})+", text):
+        raise ValueError("write a duration with its unit, such as 30s, 15m, 1h or 7d")
+    seconds = sum(float(count) * _SECONDS[unit[0]] for count, unit in re.findall(_DURATION_PART, text))
+    return timedelta(seconds=min(seconds, 1e10))
+
+
+def _size(value: str) -> str:
+    if not re.fullmatch(r"\d+(\.\d+)?\s*[KMGT]i?B", value, re.IGNORECASE):
+        raise ValueError("write a size with its unit, such as 512MB or 4GB")
+    return value
+
+
+def _path(value: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", "")) / value.expanduser()
+
+
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+Duration = Annotated[timedelta, BeforeValidator(_duration)]
+Size = Annotated[str, AfterValidator(_size)]
+# Relative paths start at the settings file.
+SettingsPath = Annotated[Path, AfterValidator(_path)]

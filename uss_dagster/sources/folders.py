@@ -1,0 +1,24 @@
+"""Other people's folders and files in the lake."""
+
+from uss_dagster.errors import UssError, listing
+from uss_dagster.lake.protocol import File, Lake
+from uss_dagster.model.names import plain_name
+
+KEY_FILE = "keys.sql"
+
+
+def is_hidden(path: str) -> bool:
+    return any(part.startswith(("_", ".")) for part in path.split("/"))
+
+
+def foreign_files(lake: Lake, folder: str) -> list[File]:
+    return [file for file in lake.files(folder) if not is_hidden(file.path.removeprefix(f"{folder}/"))]
+
+
+def schema_files(lake: Lake, layer: str, schema: str) -> tuple[str, list[File]]:
+    """The schema's folder in a layer, however it is spelled, and the files that others put there."""
+    folders = [f"{layer}/{name}" for name in lake.folders(layer) if plain_name(name) == schema]
+    filled = {folder: files for folder in folders if (files := foreign_files(lake, folder))}
+    if len(filled) > 1:
+        raise UssError(f"The folders {listing(map(lake.url, filled))} would be one schema, {schema}. Rename one.")
+    return next(iter(filled.items()), (f"{layer}/{schema}", []))

@@ -1,0 +1,95 @@
+"""Parquet under `bronze/<schema>/<table>/`, which is read where it lies."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import PurePosixPath
+
+from uss_dagster.engines.duckdb.session import DuckDBError, Session
+from uss_dagster.engines.duckdb.text import file_list
+from uss_dagster.engines.parallel import Outcome, run_each
+from uss_dagster.errors import UssError, counted, listing
+from uss_dagster.lake.layer import Layer
+from uss_dagster.lake.manifest import Stored
+from uss_dagster.lake.protocol import File
+from uss_dagster.model.digest import digest
+from uss_dagster.model.found import FoundTable
+from uss_dagster.model.schema import Origin, Table
+from uss_dagster.sources.parquet.table import ParquetTable
+
+# Trino and Hive give their files no suffix.
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq", "")
+
+
+@dataclass
+class _Folder:
+    path: str
+    files: list[File] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+
+
+class InPlaceSource:
+    origin: Origin = "files"
+
+    def __init__(self, session: Session, root: str, files: Iterable[File]) -> None:
+        """`files` are other people's files under `root`, the schema's folder."""
+        self._session = session
+        self._folders: dict[str, _Folder] = {}
+        self._tables: dict[str, ParquetTable] = {}
+        for file in files:
+            name, nested, _ = file.path.removeprefix(f"{root}/").partition("/")
+            suffix = PurePosixPath(file.path).suffix.lower()
+            if nested:
+                folder = self._folders.setdefault(name, _Folder(f"{root}/{name}"))
+                if suffix in PARQUET_SUFFIXES and (suffix or file.size):
+                    folder.files.append(file)
+                elif file.size:
+                    folder.ignored.append(file.path.removeprefix(f"{folder.path}/"))
+            elif suffix and suffix in PARQUET_SUFFIXES:
+                # One file beside the tables' folders is a table too.
+                self._folders.setdefault(name[: -len(suffix)], _Folder(root)).files.append(file)
+
+    def tables(self) -> Sequence[FoundTable]:
+        return [self._found(name, folder) for name, folder in self._folders.items() if folder.files]
+
+    def load(self, tables: Sequence[Table], bronze: Layer) -> Outcome[str, Stored]:
+        tasks = ((table.name, partial(self._load, table, bronze)) for table in tables)
+        return run_each("Reading files", tasks, self._session.concurrency, self._session.cancel)
+
+    def _found(self, name: str, folder: _Folder) -> FoundTable:
+        try:
+            self._tables[name] = ParquetTable(self._session, folder.path, [file.path for file in folder.files])
+        except UssError as error:
+            return FoundTable(("", name), self.origin, (), problem=str(error))
+        return FoundTable(("", name), self.origin, self._tables[name].columns)
+
+    def _load(self, table: Table, bronze: Layer) -> Stored:
+        folder = self._folders[table.original]
+        fingerprint = digest(table.name, table.shape, folder.files, folder.ignored)
+        if (current := bronze.published(table.name)) and current.fingerprint == fingerprint:
+            return current
+        urls = file_list(self._session.lake.url(file.path) for file in folder.files)
+        try:
+            columns, layouts, warnings = self._tables[table.original].settle(table)
+            [(rows,)] = self._session.fetch(f"SELECT sum(num_rows) FROM parquet_file_metadata({urls})")
+        except DuckDBError as error:
+            raise UssError(
+                f"A file in {self._session.lake.url(folder.path)} cannot be read ({error}). Replace or remove it."
+            ) from None
+        if folder.ignored:
+            warnings.append(
+                f"{table.name} leaves out {counted(len(folder.ignored), 'file')} not named as Parquet: "
+                f"{listing(folder.ignored, 3)}."
+            )
+        return Stored(
+            table.name,
+            folder.path,
+            columns,
+            rows,
+            fingerprint,
+            version=fingerprint,
+            files=tuple(folder.files),
+            shape=table.shape,
+            layouts=layouts,
+            warnings=tuple(warnings),
+        )

@@ -1,0 +1,1 @@
+"""PostgreSQL as a source: psycopg2 copies the rows out, and DuckDB turns them into Parquet."""

@@ -1,0 +1,113 @@
+"""Reading tables' rows in the transaction in which their catalog was read."""
+
+from collections.abc import Sequence
+from typing import BinaryIO
+
+import psycopg2
+from psycopg2.extensions import cursor as Cursor
+
+from uss_dagster.errors import UssError
+from uss_dagster.model.schema import Table
+from uss_dagster.sources.postgres.catalog import Relation
+from uss_dagster.sources.postgres.database import cause, quoted
+from uss_dagster.sources.postgres.types import Survey, Transfer, odd_values, transfer
+
+NULL = r"\N"
+# A large table is copied in slices of its pages, so that one is converted while the next arrives.
+PAGES_PER_SLICE = 4096
+MOST_SLICES = 500
+
+_REWRITTEN = """
+SELECT count(*) FROM pg_class
+WHERE oid = ANY(%s::oid[]) AND relfilenode <> 0 AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)
+"""
+_SIZE = """
+SELECT max(pg_relation_size(oid)) / current_setting('block_size')::int,
+       sum(pg_relation_size(oid))::bigint / current_setting('block_size')::int,
+       bool_and(relkind <> 'f') AND has_table_privilege(%(table)s::oid, 'SELECT'),
+       row_security_active(%(table)s::oid)
+FROM pg_class WHERE oid = ANY(%(members)s::oid[])
+"""
+
+
+class TableReader:
+    def __init__(self, cursor: Cursor, relation: Relation, table: Table) -> None:
+        self.table = table
+        self.warnings: list[str] = []
+        self._cursor = cursor
+        self._relation = relation
+        self._label = ".".join(relation.id)
+
+    def hold(self) -> None:
+        """Lock the table against DDL, and make sure that it is still what the snapshot says."""
+        cursor, relation = self._cursor, self._relation
+        names = [column.original for column in self.table.columns]
+        cursor.execute("SAVEPOINT hold")
+        try:
+            cursor.execute(f"SELECT {', '.join(map(quoted, names))} FROM {relation.rows()} LIMIT 0")
+        except psycopg2.errors.InsufficientPrivilege as error:
+            cursor.execute("ROLLBACK TO hold")
+            raise UssError(
+                f"The role may not read {self._label}: {cause(error)}. Grant it USAGE on the schema and SELECT "
+                f"on the table, or add {self.table.name} to exclude."
+            ) from None
+        except (psycopg2.errors.UndefinedTable, psycopg2.errors.UndefinedColumn):
+            cursor.execute("ROLLBACK TO hold")
+            raise self._altered() from None
+        now = [(column.table_oid, column.table_column) for column in cursor.description or ()]
+        # A table that was truncated or rewritten since the snapshot began would look empty in it.
+        cursor.execute("RELEASE hold;" + _REWRITTEN, [[member.oid for member in relation.members]])
+        [(rewritten,)] = cursor
+        if rewritten or now != [(relation.oid, relation.attributes[name].number) for name in names]:
+            raise self._altered()
+
+    def slices(self) -> list[str]:
+        """Conditions that split the table's rows."""
+        members = [member.oid for member in self._relation.members]
+        self._cursor.execute(_SIZE, {"table": self._relation.oid, "members": members})
+        [(longest, pages, has_addresses, filtered)] = self._cursor
+        if filtered:
+            self.warnings.append(f"Row security is active on {self._label}: only the rows that the role sees are read.")
+        count = min(-(-pages // PAGES_PER_SLICE), MOST_SLICES)
+        # Before version 14 each slice would scan the whole table.
+        if count < 2 or not has_addresses or self._cursor.connection.server_version < 140000:
+            return ["true"]
+        step = PAGES_PER_SLICE if pages == longest and count < MOST_SLICES else -(-longest // count)
+        starts = range(0, longest, step)
+        return [
+            f"ctid >= '({start},0)'" + (f" AND ctid < '({start + step},0)'" if start != starts[-1] else "")
+            for start in starts
+        ]
+
+    def transfers(self) -> list[Transfer]:
+        """Look for the values that decide a column's type or need care, and plan each column."""
+        columns = [(quoted(c.original), c, self._relation.attributes[c.original].base) for c in self.table.columns]
+        looks = {column.name: look for value, column, base in columns if (look := odd_values(value, column, base))}
+        surveys = {}
+        if looks:
+            arrays = (f"ARRAY[{', '.join(aggregates.values())}]" for _, aggregates in looks.values())
+            condition = " OR ".join(condition for condition, _ in looks.values())
+            self._cursor.execute(f"SELECT {', '.join(arrays)} FROM {self._relation.rows(condition)}")
+            [row] = self._cursor
+            for (name, (_, aggregates)), values in zip(looks.items(), row, strict=True):
+                surveys[name] = Survey(**{field: value or 0 for field, value in zip(aggregates, values, strict=True)})
+        return [
+            transfer(value, self.table.name, column, base, surveys.get(column.name, Survey()))
+            for value, column, base in columns
+        ]
+
+    def copy(self, transfers: Sequence[Transfer], condition: str, file: BinaryIO) -> int:
+        """Write rows as CSV, and count them."""
+        values = [f"{each.expression} AS c{index}" for index, each in enumerate(transfers)]
+        # The header and a second column keep a value from passing for a BOM or a blank line.
+        values += ["0"] * (len(values) == 1)
+        query = f"SELECT {', '.join(values)} FROM {self._relation.rows(condition)}"
+        # The same rows must come in the same order, since their bytes are the table's version.
+        self._cursor.execute("SET LOCAL synchronize_seqscans = off; SET LOCAL max_parallel_workers_per_gather = 0")
+        self._cursor.copy_expert(f"COPY ({query}) TO STDOUT (FORMAT csv, HEADER, NULL '{NULL}')", file)
+        rows = self._cursor.rowcount
+        self._cursor.execute("SET LOCAL max_parallel_workers_per_gather TO DEFAULT")
+        return rows
+
+    def _altered(self) -> UssError:
+        return UssError(f"{self._label} was altered, emptied or dropped as the extraction began. Run it again.")

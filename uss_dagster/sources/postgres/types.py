@@ -1,0 +1,140 @@
+"""PostgreSQL's types in the lake. What has no exact type there becomes PostgreSQL's own text for it."""
+
+from dataclasses import dataclass, replace
+
+from uss_dagster.errors import counted
+from uss_dagster.model import types
+from uss_dagster.model.schema import Column, Equality
+from uss_dagster.model.types import MAX_PRECISION, OPEN_DECIMAL, TEXT, DataType, decimal
+
+# Parquet has no infinity that both engines read. These lie beyond every date that is kept as one.
+EARLIEST, LATEST = "4714-11-24 BC", "99999-12-31"
+
+_EXACT = {
+    "bool": types.BOOLEAN,
+    "int2": types.SMALLINT,
+    "int4": types.INTEGER,
+    "int8": types.BIGINT,
+    "oid": types.BIGINT,
+    "float4": types.REAL,
+    "float8": types.DOUBLE,
+    "bytea": types.BINARY,
+    "date": types.DATE,
+    "timestamp": types.TIMESTAMP,
+    "timestamptz": types.TIMESTAMP,
+}
+_EQUALITY: dict[str, Equality] = {"bpchar": "padded", "citext": "caseless"}
+_CASTS = {"bpchar": "::text", "money": "::numeric"}
+
+
+@dataclass(frozen=True)
+class BaseType:
+    """A column's type, below any domains."""
+
+    name: str
+    modifier: int = -1
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a column holds that its type in the lake may not."""
+
+    not_numbers: int = 0
+    infinite: int = 0
+    # Finite dates at or past EARLIEST and LATEST, and those before Christ.
+    extreme: int = 0
+    ancient: int = 0
+    # Of an open decimal: the most digits after the point, and before it.
+    scale: int = 0
+    digits: int = 0
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """How one column is extracted: PostgreSQL's expression, and the column that it becomes."""
+
+    expression: str
+    column: Column
+    warning: str | None = None
+    lost: int = 0
+
+
+def lake_column(name: str, base: BaseType, money_scale: int) -> Column:
+    """
+    >>> str(lake_column("price", BaseType("numeric", (8 << 16 | 2) + 4), money_scale=2).type)
+    'decimal(8,2)'
+    """
+    lake_type = _EXACT.get(base.name, TEXT)
+    if base.name == "numeric":
+        lake_type = _numeric(base.modifier)
+    elif base.name == "money":
+        lake_type = decimal(19, money_scale)
+    equality = _EQUALITY.get(base.name, "exact")
+    return Column(name, lake_type, original=name, zoned=base.name == "timestamptz", equality=equality)
+
+
+def odd_values(value: str, column: Column, base: BaseType) -> tuple[str, dict[str, str]] | None:
+    """A condition for the rows that need a look, and the aggregates over them that fill a `Survey`."""
+
+    def rows(condition: str) -> str:
+        return f"count(*) FILTER (WHERE {condition})"
+
+    if column.type.is_temporal:
+        return f"{value} NOT BETWEEN '0001-01-01' AND '9999-12-31'", {
+            "infinite": rows(f"NOT isfinite({value})"),
+            "extreme": rows(f"isfinite({value}) AND ({value} <= '{EARLIEST}' OR {value} >= '{LATEST}')"),
+            "ancient": rows(f"{value} < '0001-01-01'"),
+        }
+    if base.name != "numeric":
+        return None
+    not_numbers = {"not_numbers": rows(f"{value} = 'NaN'")}
+    if not column.type.is_open:
+        return f"{value} = 'NaN'", not_numbers
+    largest = f"max(abs({value})) FILTER (WHERE scale({value}) IS NOT NULL)"
+    return "true", not_numbers | {
+        "infinite": rows(f"scale({value}) IS NULL AND {value} <> 'NaN'"),
+        "scale": f"max(min_scale({value}))",
+        "digits": f"length(ltrim(trunc({largest})::text, '0'))",
+    }
+
+
+def transfer(value: str, table: str, column: Column, base: BaseType, survey: Survey) -> Transfer:
+    """Settle a column's type, now that its values are known."""
+    label = f"{table}.{column.name}"
+    if column.type.is_temporal:
+        return _temporal(value, label, column, survey)
+    if column.type.is_open:
+        if survey.infinite or survey.scale + survey.digits > MAX_PRECISION:
+            warning = f"{label} is held as exact text, since a decimal of {MAX_PRECISION} digits cannot hold its values."
+            return Transfer(value, replace(column, type=TEXT, equality="number"), warning)
+        value, column = f"trim_scale({value})", replace(column, type=decimal(MAX_PRECISION, survey.scale))
+    if survey.not_numbers:
+        warning = f"{label} is NaN in {counted(survey.not_numbers, 'row')}. A decimal has no NaN, so those are NULL."
+        return Transfer(f"nullif({value}, 'NaN')", column, warning, survey.not_numbers)
+    return Transfer(value + _CASTS.get(base.name, ""), column)
+
+
+def _temporal(value: str, label: str, column: Column, survey: Survey) -> Transfer:
+    if survey.extreme:
+        warning = f"{label} is held as exact text, since it has dates outside {EARLIEST} to {LATEST}."
+        return Transfer(value, replace(column, type=TEXT, zoned=False), warning)
+    warning = None
+    if survey.infinite:
+        value = f"CASE {value} WHEN 'infinity' THEN '{LATEST}' WHEN '-infinity' THEN '{EARLIEST}' ELSE {value} END"
+        warning = (
+            f"{label} is infinite in {counted(survey.infinite, 'row')}. "
+            f"The lake holds infinity as {LATEST}, and -infinity as {EARLIEST}."
+        )
+    if survey.ancient:
+        # DuckDB wants the era between the date and the time, and overlooks it elsewhere.
+        value = rf"regexp_replace(({value})::text, '^(\S+)(.*) BC$', '\1 (BC)\2')"
+    return Transfer(value, column, warning)
+
+
+def _numeric(modifier: int) -> DataType:
+    if modifier < 0:
+        return OPEN_DECIMAL
+    # The scale has 11 bits and a sign: it may be negative, or above the precision.
+    precision, scale = (modifier - 4) >> 16, (((modifier - 4) & 0x7FF) ^ 1024) - 1024
+    precision, scale = max(precision - min(scale, 0), scale), max(scale, 0)
+    return decimal(precision, scale) if precision <= MAX_PRECISION else OPEN_DECIMAL

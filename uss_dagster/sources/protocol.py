@@ -1,0 +1,21 @@
+"""What the product needs of a source."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from uss_dagster.engines.parallel import Outcome
+from uss_dagster.lake.layer import Layer
+from uss_dagster.lake.manifest import Stored
+from uss_dagster.model.found import FoundTable
+from uss_dagster.model.schema import Origin, Table
+
+
+class Source(Protocol):
+    """One look at a source: `load` brings the very tables that `tables` described."""
+
+    origin: Origin
+
+    def tables(self) -> Sequence[FoundTable]: ...
+
+    def load(self, tables: Sequence[Table], bronze: Layer) -> Outcome[str, Stored]:
+        """Each table's new version, with the types that its data settled. Nothing is committed."""

@@ -1,0 +1,1 @@
+"""Silver tables and the bridge: their plans, their checks and their build."""

@@ -1,0 +1,142 @@
+"""The bridge, one stage at a time.
+
+A stage is a tree of LEFT JOINs along its links (rule 2). Two short cuts keep it small, with the same
+result. A foreign key that has no orphans already holds its target's key, and needs no join. And the
+rest of a shortest path is itself the shortest, so all that lies beyond a table is in that table's
+own stage, which one join can bring.
+"""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+
+from sqlglot import exp
+
+from uss_dagster.engines import sql
+from uss_dagster.engines.sql import Expression, cast, column, named, select, subquery, text
+from uss_dagster.model.schema import BRIDGE, STAGE, Column, ForeignKey, KeyGraph, Link, SchemaModel, Stage, key_name
+from uss_dagster.model.types import TEXT
+from uss_dagster.star.plans.matching import as_key, holds_same_value, matches
+
+# The SQL schema under which a plan reads another stage.
+STAGES = "_stages"
+
+
+class BridgePlanner:
+    def __init__(self, model: SchemaModel, graph: KeyGraph, intact: Collection[str] = ()) -> None:
+        """`graph` has the types that the data settled, and `intact` the foreign keys without orphans."""
+        self.model = model
+        self.graph = graph
+        self._intact = intact
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        keys = ((name, self.graph.by_name[table].key) for name, table in self.model.key_owners.items())
+        return (Column(STAGE, TEXT), *(Column(key_name(name), key.type, zoned=key.zoned) for name, key in keys))
+
+    def stage_columns(self, table: str) -> tuple[Column, ...]:
+        carried = {STAGE, key_name(table), *(key_name(link.name) for link in self.model.stage(table).links)}
+        return tuple(each for each in self.columns if each.name in carried)
+
+    def stage_plan(self, table: str) -> exp.Select:
+        walk = _Walk(self, self.model.stage(table))
+        values = (named(walk.values[each.name], each.name) for each in self.stage_columns(table))
+        query = select(list(values), sql.table(f"silver_{self.model.name}", table))
+        query.set("joins", walk.joins)
+        return query
+
+    def is_copy(self, key: ForeignKey) -> bool:
+        """Whether the foreign key's own value is the key of the row that it references."""
+        target = self.graph.by_name[key.target]
+        return (
+            str(key) in self._intact
+            and references_key(self.graph, key)
+            and holds_same_value(self.graph.by_name[key.table].column(key.columns[0]), target.key)
+        )
+
+    def reaches(self, table: str, other: str) -> bool:
+        return other in self._reachable[table]
+
+    @cached_property
+    def _reachable(self) -> Mapping[str, set[str]]:
+        """Along every key that leads further, which are all but those of automatic roles."""
+        ends = {role.foreign_key for role in self.model.roles if role.kind in ("self", "parallel")}
+        reachable = {}
+        for start in self.graph.by_name:
+            reachable[start], pending = {start}, [start]
+            while pending:
+                for index, key in self.graph.linked_keys[pending.pop()].items():
+                    if index not in ends and key.target not in reachable[start]:
+                        reachable[start].add(key.target)
+                        pending.append(key.target)
+        return reachable
+
+
+def references_key(graph: KeyGraph, key: ForeignKey) -> bool:
+    target = graph.by_name[key.target]
+    return target.key_kind == "column" and key.target_columns == target.primary_key
+
+
+def readable(schema: str, plan: exp.Select) -> exp.Select:
+    """A stage's plan as one would write it on the published names."""
+    plan = plan.copy()
+    for source in list(plan.find_all(exp.Table)):
+        if source.db == STAGES:
+            rows = select([exp.Star()], sql.table(f"silver_{schema}", BRIDGE))
+            rows.where(exp.EQ(this=column(STAGE), expression=text(source.name)), copy=False)
+            source.replace(subquery(rows, source.alias))
+    return plan
+
+
+class _Walk:
+    """The joins of one stage, and the value of each of its columns."""
+
+    def __init__(self, planner: BridgePlanner, stage: Stage) -> None:
+        self._planner = planner
+        self._graph = planner.graph
+        self._stage = stage
+        self.joins: list[exp.Join] = []
+        self.values: dict[str, Expression] = {
+            STAGE: cast(text(stage.table), TEXT),
+            key_name(stage.table): column(key_name(stage.table), stage.table),
+        }
+        pending = list(stage.below[None])
+        for link in pending:
+            pending += self._follow(link)
+
+    def _follow(self, link: Link) -> list[Link]:
+        """Give the link its value, and return the links beyond it that still need one."""
+        key, holder = self._graph.foreign_keys[link.foreign_key], link.via or self._stage.table
+        target, beyond = self._graph.by_name[key.target], self._stage.below[link.name]
+        own = [self._graph.by_name[key.table].column(name) for name in key.columns]
+        if self._needs_no_join(link):
+            self.values[key_name(link.name)] = as_key(own[0], holder, target.key)
+            return []
+
+        # Within a cycle each stage would wait for the other.
+        from_stage = not all(map(self._needs_no_join, beyond)) and not self._planner.reaches(
+            key.target, self._stage.table
+        )
+        if not (from_stage and references_key(self._graph, key)):
+            source = sql.table(f"silver_{self._planner.model.name}", key.target, link.name)
+            self._join(source, matches(holder, own, link.name, [target.column(n) for n in key.target_columns]))
+            self.values[key_name(link.name)] = column(target.key.name, link.name)
+            holder, own = link.name, [target.key]
+        if not from_stage:
+            return beyond
+        alias = f"{link.name} stage"
+        self._join(sql.table(STAGES, key.target, alias), matches(holder, own, alias, [target.key]))
+        self._take_from_stage(link, self._planner.model.stage(key.target), alias)
+        return []
+
+    def _take_from_stage(self, link: Link, theirs: Stage, alias: str) -> None:
+        pairs: list[tuple[str, str | None]] = [(link.name, None)]
+        for ours, twin in pairs:
+            self.values[key_name(ours)] = column(key_name(twin or theirs.table), alias)
+            twins = {further.foreign_key: further.name for further in theirs.below[twin]}
+            pairs += [(further.name, twins[further.foreign_key]) for further in self._stage.below[ours]]
+
+    def _needs_no_join(self, link: Link) -> bool:
+        return not self._stage.below[link.name] and self._planner.is_copy(self._graph.foreign_keys[link.foreign_key])
+
+    def _join(self, source: exp.Table, condition: Expression) -> None:
+        self.joins.append(exp.Join(this=source, side="LEFT", on=condition))

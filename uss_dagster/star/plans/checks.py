@@ -1,0 +1,95 @@
+"""Bridge rule 6: the queries that look for keys which would multiply rows, and for orphans."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from uss_dagster.engines import sql
+from uss_dagster.engines.sql import Expression, call, column, count_rows, is_null, named, select, subquery
+from uss_dagster.model.findings import Fault
+from uss_dagster.model.schema import Column, ForeignKey, KeyGraph, Table
+from uss_dagster.model.types import TEXT
+from uss_dagster.star.plans.encoding import value_text
+from uss_dagster.star.plans.matching import comparable, matches
+
+SAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Check:
+    fault: Fault
+    subject: str
+    columns: tuple[Column, ...]
+    # A row for each offending value: its parts v0, v1, ..., and in `n` how many rows have it.
+    offenders: exp.Select
+
+
+def table_checks(schema: str, graph: KeyGraph, table: Table, available: Collection[str]) -> list[Check]:
+    """The checks of one table. Orphans are sought only where the target is `available`."""
+    checks = []
+    if table.primary_key:
+        checks += [_nulls(schema, table), _duplicates(schema, table, table.primary_key, "duplicate key")]
+    referenced = {frozenset(key.target_columns): key.target_columns for key in graph.keys_to[table.name]}
+    for columns in referenced.values():
+        if set(columns) != set(table.primary_key):
+            checks.append(_duplicates(schema, table, columns, "duplicate reference"))
+    keys = graph.linked_keys[table.name].values()
+    return checks + [_orphans(schema, graph, key) for key in keys if key.target in available]
+
+
+def counts_plan(checks: Sequence[Check]) -> exp.Query:
+    """A row for each check: its position, the number of offending values, and that of their rows."""
+    counts = [
+        select(
+            [exp.Literal.number(position), count_rows(), call("sum", column("n"))],
+            subquery(check.offenders.copy(), "offenders"),
+        )
+        for position, check in enumerate(checks)
+    ]
+    return counts[0] if len(counts) == 1 else exp.union(*counts, distinct=False, copy=False)
+
+
+def samples_plan(check: Check) -> exp.Query:
+    parts = [column(f"v{index}") for index in range(len(check.columns))]
+    texts = [
+        sql.cast(part.copy(), TEXT) if of.type.is_float else value_text(part.copy(), of)
+        for part, of in zip(parts, check.columns, strict=True)
+    ]
+    query = select(texts, subquery(check.offenders.copy(), "offenders"))
+    return query.order_by(*parts, copy=False).limit(SAMPLES, copy=False)
+
+
+def _nulls(schema: str, table: Table) -> Check:
+    condition = exp.or_(*(is_null(column(name)) for name in table.primary_key), copy=False)
+    query = select([named(count_rows(), "n")], sql.table(f"silver_{schema}", table.name)).where(condition, copy=False)
+    query.having(exp.GT(this=count_rows(), expression=exp.Literal.number(0)), copy=False)
+    return Check("null key", _subject(table, table.primary_key), (), query)
+
+
+def _duplicates(schema: str, table: Table, names: Sequence[str], fault: Fault) -> Check:
+    columns = tuple(map(table.column, names))
+    query = _grouped([comparable(each) for each in columns], sql.table(f"silver_{schema}", table.name))
+    query.having(exp.GT(this=count_rows(), expression=exp.Literal.number(1)), copy=False)
+    return Check(fault, _subject(table, names), columns, query)
+
+
+def _orphans(schema: str, graph: KeyGraph, key: ForeignKey) -> Check:
+    columns = tuple(map(graph.by_name[key.table].column, key.columns))
+    targets = tuple(map(graph.by_name[key.target].column, key.target_columns))
+    parent = sql.table(f"silver_{schema}", key.target, "parent")
+    query = _grouped([column(name, "child") for name in key.columns], sql.table(f"silver_{schema}", key.table, "child"))
+    query.append("joins", exp.Join(this=parent, side="LEFT", on=matches("child", columns, "parent", targets)))
+    query.where(is_null(column(key.target_columns[0], "parent")), copy=False)
+    return Check("orphans", str(key), columns, query)
+
+
+def _grouped(values: Sequence[Expression], source: Expression) -> exp.Select:
+    """The rows for each value. One with a NULL part equals no other, and references nothing."""
+    parts = [named(value.copy(), f"v{index}") for index, value in enumerate(values)]
+    whole = exp.and_(*(exp.Not(this=is_null(value.copy())) for value in values), copy=False)
+    return select([*parts, named(count_rows(), "n")], source).where(whole, copy=False).group_by(*values, copy=False)
+
+
+def _subject(table: Table, columns: Sequence[str]) -> str:
+    return f"{table.name}({', '.join(columns)})"

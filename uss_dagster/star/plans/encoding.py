@@ -1,0 +1,89 @@
+"""The text from which composite and hash keys are made. It is a stored format: see docs/keys.md."""
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from uss_dagster.engines.sql import Expression, Function, call, cast, is_null, name, text, when
+from uss_dagster.model.schema import Column
+from uss_dagster.model.types import TEXT, DataType
+
+SEPARATOR = "|"
+NULL_TEXT = "\\N"
+# Trino's functions take at most 127 arguments.
+MOST_ARGUMENTS = 100
+
+_SPELLED_BY_ENGINE = {
+    "real": Function.FLOAT_TEXT,
+    "double": Function.FLOAT_TEXT,
+    "varbinary": Function.BINARY_TEXT,
+    "date": Function.DATE_TEXT,
+    "timestamp": Function.TIMESTAMP_TEXT,
+}
+
+
+def encode(values: Sequence[tuple[Expression, Column]]) -> Expression:
+    """The values joined by `|`. It is never NULL, and differs wherever they do."""
+    return joined([_field(value_text(value, column), column.type) for value, column in values])
+
+
+def joined(fields: Sequence[Expression]) -> Expression:
+    if len(fields) == 1:
+        return fields[0]
+    if len(fields) > MOST_ARGUMENTS:
+        return joined([joined(fields[at : at + MOST_ARGUMENTS]) for at in range(0, len(fields), MOST_ARGUMENTS)])
+    return call("concat_ws", text(SEPARATOR), *fields)
+
+
+def value_text(value: Expression, column: Column) -> Expression:
+    """One value as text, before any escaping; NULL stays NULL."""
+    if column.equality == "number":
+        has_point = exp.Like(this=value.copy(), expression=text("%.%"))
+        return when(has_point, _without_trailing_zeros(value.copy()), value)
+    return _text(value, column.type, depth=0)
+
+
+def _text(value: Expression, of: DataType, depth: int) -> Expression:
+    if of == TEXT:
+        return value
+    if of.kind in _SPELLED_BY_ENGINE:
+        return call(_SPELLED_BY_ENGINE[of.kind], value)
+    if of.children:
+        return when(is_null(value.copy()), exp.Null(), _nested_text(value, of, depth))
+    digits = cast(value, TEXT)
+    if of.kind == "decimal" and of.scale == of.precision:
+        digits = _with_leading_zero(digits)
+    return _without_trailing_zeros(digits) if of.scale else digits
+
+
+def _nested_text(value: Expression, of: DataType, depth: int) -> Expression:
+    def field(item: Expression, item_type: DataType) -> Expression:
+        return _field(_text(item, item_type, depth + 1), item_type)
+
+    if of.kind == "row":
+        items = (exp.Dot(this=exp.Paren(this=value.copy()), expression=name(each)) for each in of.names)
+        return joined([field(item, item_type) for item, item_type in zip(items, of.children, strict=True)])
+    item = exp.Var(this=f"_uss_item{depth}")
+    if of.kind == "array":
+        return call(Function.JOINED, call(Function.EACH, value, item, field(item.copy(), of.children[0])))
+    mapped = call(Function.MAP_VALUE, value.copy(), item.copy())
+    entry = joined([field(item.copy(), of.children[0]), field(mapped, of.children[1])])
+    return call(Function.JOINED, call(Function.SORTED, call(Function.EACH, call("map_keys", value), item, entry)))
+
+
+def _field(value: Expression, of: DataType) -> Expression:
+    if of == TEXT or of.children:
+        for special in ("\\", SEPARATOR):
+            value = call("replace", value, text(special), text("\\" + special))
+    return call("coalesce", value, text(NULL_TEXT))
+
+
+def _without_trailing_zeros(digits: Expression) -> Expression:
+    for character in ("0", "."):
+        digits = exp.Trim(this=digits, expression=text(character), position="TRAILING")
+    return digits
+
+
+def _with_leading_zero(digits: Expression) -> Expression:
+    """DuckDB writes .5 where the type has no room for a whole digit, and Trino writes 0.5."""
+    return call("replace", call("replace", digits, text("0."), text(".")), text("."), text("0."))
