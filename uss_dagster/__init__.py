@@ -9,14 +9,7 @@ if TYPE_CHECKING:
     from uss_dagster.orchestration.definitions import build_definitions
     from uss_dagster.orchestration.resources import DuckDBResource, LakeResource, PostgresResource
 
-__all__ = [
-    "DuckDBResource",
-    "LakeResource",
-    "PostgresResource",
-    "SettingsError",
-    "UssError",
-    "build_definitions",
-]
+__all__ = ["DuckDBResource", "LakeResource", "PostgresResource", "SettingsError", "UssError", "build_definitions"]
 
 
 def __getattr__(name: str) -> object:

@@ -7,12 +7,14 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from uss_dagster.errors import UssError, listing
+from uss_dagster.errors import UssError, listing, together
 
 log = logging.getLogger(__name__)
 
 Name = TypeVar("Name", bound=Hashable)
 Value = TypeVar("Value")
+
+Tasks = Iterable[tuple[Name, Callable[[], Value]]]
 
 PROGRESS_SECONDS = 5.0
 
@@ -22,10 +24,14 @@ class Outcome(Generic[Name, Value]):
     done: dict[Name, Value] = field(default_factory=dict)
     failed: dict[Name, UssError] = field(default_factory=dict)
 
+    def whole(self, heading: str) -> dict[Name, Value]:
+        """Every result, or one error for all the failures."""
+        if self.failed:
+            raise together(list(self.failed.values()), heading)
+        return self.done
 
-def run_each(
-    doing: str, tasks: Iterable[tuple[Name, Callable[[], Value]]], workers: int, cancel: Callable[[], None]
-) -> Outcome[Name, Value]:
+
+def run_each(doing: str, tasks: Tasks[Name, Value], workers: int, cancel: Callable[[], None]) -> Outcome[Name, Value]:
     """Run every task, whichever of them fail. At most one is drawn before a worker is free for it.
 
     An interrupt, or a fault that is no `UssError`, calls `cancel` to end the running tasks.

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from uss_dagster.model.types import DataType, Kind
 
-Expression = exp.Expression
+Expression = exp.Expr
 
 _TYPE_NAMES: dict[Kind, str] = {"real": "FLOAT", "integer": "INT", "row": "STRUCT"}
 

@@ -1,6 +1,7 @@
 """The JSON files that the product keeps. Each carries the version of its format."""
 
 import json
+from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
@@ -16,11 +17,12 @@ class NewerFormatError(UssError):
 
 
 def encode(content: object, version: int) -> bytes:
-    fields = _adapter(type(content)).dump_python(content, mode="json", exclude_defaults=True)
+    kind: type = type(content)
+    fields = _adapter(kind).dump_python(content, mode="json", exclude_defaults=True)
     return json.dumps({"format": version, **fields}, ensure_ascii=False, separators=(",", ":")).encode()
 
 
-def decode(data: bytes, kind: type[Content], version: int, url: str) -> Content:
+def decode(data: bytes, kind: Callable[..., Content], version: int, url: str) -> Content:
     try:
         fields = json.loads(data)
         if fields["format"] > version:

@@ -9,15 +9,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from uss_dagster.lake.documents import encode
-from uss_dagster.lake.manifest import (
-    MANIFEST_FORMAT,
-    Manifest,
-    Spare,
-    Stored,
-    manifest_path,
-    own_folder,
-    read_manifest,
-)
+from uss_dagster.lake.manifest import MANIFEST_FORMAT, Manifest, Spare, Stored, manifest_path, own_folder, read_manifest
 from uss_dagster.lake.protocol import File, Lake
 from uss_dagster.model.schema import BRIDGE, STAGE
 
@@ -45,6 +37,7 @@ class Layer:
         # A marker says that a build may have files which the manifest does not know.
         self._markers = f"{own_folder(layer, schema)}/builds"
         self._marked = False
+        self.has_committed = False
         self._guard = threading.Lock()
         self._sizes = {file.path: file.size for file in lake.files(self.root)}
         known = (*(spare.stored for spare in self.manifest.spares), *self.manifest.written())
@@ -94,6 +87,7 @@ class Layer:
         if manifest != self.manifest:
             self._tag = self.lake.replace(self._path, encode(manifest, MANIFEST_FORMAT), self._tag)
             self.manifest = manifest
+            self.has_committed = True
 
     def keep_finished(self) -> None:
         """Record the finished work that was not published, for the retry."""

@@ -13,6 +13,8 @@ MANIFEST_FORMAT = 1
 BRONZE = "bronze"
 SILVER = "silver"
 LAYERS = (BRONZE, SILVER)
+# From here on, work on a table costs more than starting a query does.
+LARGE_ROWS = 250_000
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,10 @@ class Stored:
     @property
     def all_files(self) -> tuple[File, ...]:
         return (*self.files, *(file for part in self.parts for file in part.files))
+
+    @property
+    def is_large(self) -> bool:
+        return self.rows > LARGE_ROWS
 
     def described(self, table: Table) -> "Stored":
         """With the model's comments, which change no file."""

@@ -16,7 +16,7 @@ def saved_model(lake: Lake, schema: str) -> SchemaModel | None:
     """None if it is absent or damaged: the next run makes it again."""
     document = lake.read(model_path(schema))
     try:
-        return document and decode(document.data, SchemaModel, MODEL_FORMAT, lake.url(model_path(schema)))
+        return decode(document.data, SchemaModel, MODEL_FORMAT, lake.url(model_path(schema))) if document else None
     except NewerFormatError:
         raise
     except UssError:

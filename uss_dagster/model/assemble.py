@@ -83,9 +83,7 @@ def assemble(
         for table in tables
     ]
     roles, stages = trace(graph)
-    return SchemaModel(
-        name, graph, roles, stages, remembered(given_now, earlier_names), tuple(dict.fromkeys(warnings))
-    )
+    return SchemaModel(name, graph, roles, stages, remembered(given_now, earlier_names), tuple(dict.fromkeys(warnings)))
 
 
 def _table(
@@ -107,9 +105,7 @@ def _table(
     )
 
 
-def _graph(
-    tables: Sequence[Table], keys: Sequence[ForeignKey], excluded: Exclusions, warnings: list[str]
-) -> KeyGraph:
+def _graph(tables: Sequence[Table], keys: Sequence[ForeignKey], excluded: Exclusions, warnings: list[str]) -> KeyGraph:
     positions = {table.name: {c.name: index for index, c in enumerate(table.columns)} for table in tables}
     kept = []
     for key in keys:

@@ -5,14 +5,7 @@ from dataclasses import dataclass, field
 
 from uss_dagster.errors import SettingsError, UssError, nearest
 from uss_dagster.model.schema import GivenName
-from uss_dagster.model.spelling import (
-    Spelled,
-    find_all,
-    has_wildcard,
-    spelled_columns,
-    spelled_tables,
-    split_names,
-)
+from uss_dagster.model.spelling import Spelled, find_all, has_wildcard, spelled_columns, spelled_tables, split_names
 
 
 @dataclass
@@ -26,9 +19,7 @@ class Exclusions:
         return table in self.tables or any((table, column) in self.columns for column in columns)
 
 
-def find_exclusions(
-    patterns: Sequence[str], tables: Sequence[GivenName], folded: Mapping[str, str]
-) -> Exclusions:
+def find_exclusions(patterns: Sequence[str], tables: Sequence[GivenName], folded: Mapping[str, str]) -> Exclusions:
     """Match `table`, `table.column`, `schema.table` and `schema.table.column`.
 
     `folded` gives each partition's name the table that holds its rows.
@@ -73,9 +64,7 @@ def _columns(parts: Sequence[str], tables: Sequence[GivenName]) -> list[tuple[st
     ]
 
 
-def _report_no_match(
-    pattern: str, tables: Sequence[GivenName], folded: Mapping[str, str], found: Exclusions
-) -> None:
+def _report_no_match(pattern: str, tables: Sequence[GivenName], folded: Mapping[str, str], found: Exclusions) -> None:
     # What was meant to stay out would enter the lake, so a likely slip stops the run.
     if parents := find_all(pattern, [Spelled(parent, name, name) for name, parent in folded.items()]):
         found.problems.append(

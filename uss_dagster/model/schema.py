@@ -220,6 +220,4 @@ class SchemaModel:
     @cached_property
     def key_owners(self) -> dict[str, str]:
         """Every table and role, in the bridge's column order, with the table whose key it holds."""
-        return {table.name: table.name for table in self.graph.tables} | {
-            role.name: role.table for role in self.roles
-        }
+        return {table.name: table.name for table in self.graph.tables} | {role.name: role.table for role in self.roles}

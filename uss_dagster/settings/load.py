@@ -1,5 +1,6 @@
 """Reading the settings file. No message quotes a value, since any line may hold a password."""
 
+import io
 import os
 from pathlib import Path
 
@@ -41,11 +42,16 @@ def load_settings(file: Path) -> Settings:
 def read_text(file: Path) -> str:
     """The text of a file that a user wrote."""
     try:
-        return file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise SettingsError(f"{file} is not UTF-8 text. Save it with the encoding UTF-8.") from None
+        return decode_text(file.read_bytes(), str(file))
     except OSError as error:
         raise SettingsError(f"{file} cannot be read: {error.strerror}. Check its path and permissions.") from None
+
+
+def decode_text(data: bytes, file: str) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+    except UnicodeDecodeError:
+        raise SettingsError(f"{file} is not UTF-8 text. Save it with the encoding UTF-8.") from None
 
 
 class _Document:
@@ -87,7 +93,10 @@ class _Document:
         known = (tuple(part.lower() for part in place[:length]) for length in range(len(place), 0, -1))
         line = next((f", line {self._lines[prefix]}" for prefix in known if prefix in self._lines), "")
         # A colon with no space after it makes a whole `postgres:postgresql://...` one key.
-        names = ".".join(part if part.replace("-", "_").replace(" ", "_").isidentifier() or part.isdigit() else "..." for part in place)
+        names = ".".join(
+            part if part.replace("-", "_").replace(" ", "_").isidentifier() or part.isdigit() else "..."
+            for part in place
+        )
         return SettingsError(f"{self._file.name}{line}: {names + ': ' if names else ''}{message}")
 
     def _value(self, node: yaml.Node, place: Place) -> object:

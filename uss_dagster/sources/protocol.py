@@ -14,6 +14,8 @@ class Source(Protocol):
     """One look at a source: `load` brings the very tables that `tables` described."""
 
     origin: Origin
+    # Its tables are of one moment, so they are committed together or not at all.
+    is_snapshot: bool
 
     def tables(self) -> Sequence[FoundTable]: ...
 

@@ -47,8 +47,8 @@ def _schemas(session: Session, urls: Sequence[str]) -> list[Row]:
     """Unlike a scan, this gives names as they were written, even two that differ only in case."""
     try:
         return session.fetch(
-            'SELECT file_name, name, num_children, "precision", scale, type, duckdb_type, repetition_type = \'REPEATED\' '
-            f"FROM parquet_schema({file_list(urls)}) ORDER BY file_name, column_id"
+            'SELECT file_name, name, num_children, "precision", scale, type, duckdb_type, '
+            f"repetition_type = 'REPEATED' FROM parquet_schema({file_list(urls)}) ORDER BY file_name, column_id"
         )
     except DuckDBError as error:
         if len(urls) == 1:

@@ -30,6 +30,7 @@ class _Folder:
 
 class InPlaceSource:
     origin: Origin = "files"
+    is_snapshot = False
 
     def __init__(self, session: Session, root: str, files: Iterable[File]) -> None:
         """`files` are other people's files under `root`, the schema's folder."""

@@ -105,7 +105,7 @@ def transfer(value: str, table: str, column: Column, base: BaseType, survey: Sur
         return _temporal(value, label, column, survey)
     if column.type.is_open:
         if survey.infinite or survey.scale + survey.digits > MAX_PRECISION:
-            warning = f"{label} is held as exact text, since a decimal of {MAX_PRECISION} digits cannot hold its values."
+            warning = f"{label} is held as exact text, since its values do not fit {MAX_PRECISION} decimal digits."
             return Transfer(value, replace(column, type=TEXT, equality="number"), warning)
         value, column = f"trim_scale({value})", replace(column, type=decimal(MAX_PRECISION, survey.scale))
     if survey.not_numbers:
@@ -115,10 +115,10 @@ def transfer(value: str, table: str, column: Column, base: BaseType, survey: Sur
 
 
 def _temporal(value: str, label: str, column: Column, survey: Survey) -> Transfer:
+    warning = None
     if survey.extreme:
         warning = f"{label} is held as exact text, since it has dates outside {EARLIEST} to {LATEST}."
         return Transfer(value, replace(column, type=TEXT, zoned=False), warning)
-    warning = None
     if survey.infinite:
         value = f"CASE {value} WHEN 'infinity' THEN '{LATEST}' WHEN '-infinity' THEN '{EARLIEST}' ELSE {value} END"
         warning = (

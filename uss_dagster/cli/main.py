@@ -1,0 +1,40 @@
+"""The entry point, and how errors and log lines reach the terminal."""
+
+import logging
+import sys
+
+import click
+
+from uss_dagster.cli import building, reading
+from uss_dagster.errors import UssError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="uss-dagster")
+def uss() -> None:
+    """Build and read Unified Star Schemas.
+
+    Settings come from uss.yaml in this folder, or from the file that USS_CONFIG names.
+    """
+
+
+for command in (*building.COMMANDS, *reading.COMMANDS):
+    uss.add_command(command)
+
+
+class _Terminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        click.echo(prefix + self.format(record), err=True)
+
+
+def main() -> None:
+    logger = logging.getLogger("uss_dagster")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(_Terminal())
+    logger.propagate = False
+    try:
+        uss(prog_name="uss")
+    except UssError as error:
+        click.echo(f"error: {error}", err=True)
+        sys.exit(error.exit_status)

@@ -1,0 +1,100 @@
+"""Rows as a table, CSV or JSON Lines."""
+
+import csv
+import json
+import math
+import re
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+from itertools import chain, islice
+
+import click
+
+FORMAT: Callable[[Callable[..., None]], Callable[..., None]] = click.option(
+    "--format", "style", type=click.Choice(["table", "csv", "jsonl"], case_sensitive=False), default="table"
+)
+# A table's columns are as wide as its first rows need, so that a long result streams.
+ROWS_MEASURED = 1000
+WIDEST_PADDING = 100
+
+Rows = Iterable[Sequence[object]]
+
+
+def print_rows(columns: Sequence[str], rows: Rows, style: str) -> None:
+    if style == "csv":
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerows([_csv_cell(value) for value in row] for row in chain([columns], rows))
+    elif style == "jsonl":
+        names = [_json(name) for name in _distinct(columns)]
+        for row in rows:
+            fields = (f"{name}: {_json(value)}" for name, value in zip(names, row, strict=True))
+            sys.stdout.write(f"{{{', '.join(fields)}}}\n")
+    else:
+        sys.stdout.writelines(f"{line}\n" for line in table_lines(columns, rows))
+
+
+def table_lines(columns: Sequence[str], rows: Rows) -> Iterable[str]:
+    rest = iter(rows)
+    first = list(islice(rest, ROWS_MEASURED))
+    by_column = list(zip(columns, *first, strict=True))
+    widths = [min(max(len(_table_cell(value)) for value in values), WIDEST_PADDING) for values in by_column]
+    numeric = [any(isinstance(value, int | float | Decimal) for value in values) for values in by_column]
+    for row in chain([columns, ["-" * width for width in widths]], first, rest):
+        cells = zip(map(_table_cell, row), widths, numeric, strict=True)
+        yield "  ".join(cell.rjust(width) if right else cell.ljust(width) for cell, width, right in cells).rstrip()
+
+
+def as_text(value: object) -> str:
+    """
+    >>> as_text(b"\\x01\\xab"), as_text(Decimal("1E+3")), as_text([1, None])
+    ('01AB', '1000', '[1, null]')
+    """
+    if isinstance(value, bytes):
+        return value.hex().upper()
+    if isinstance(value, Decimal):
+        return format(value, "f")
+    if isinstance(value, datetime):
+        return value.isoformat(" ")
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return _json(value) if isinstance(value, bool | list | tuple | dict) else str(value)
+
+
+def _table_cell(value: object) -> str:
+    text = "NULL" if value is None else as_text(value)
+    # A line break or a terminal's escape in a value stays text.
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def _csv_cell(value: object) -> str:
+    if value is None:
+        return ""
+    # A spreadsheet would run such text as a formula. Text like `-5` or `+1 555 0100` is harmless.
+    if isinstance(value, str) and re.match(r"\s*[=@+-]", value) and not re.fullmatch(r"[+-][\d .:-]*( \w+)*", value):
+        return f"'{value}"
+    return as_text(value)
+
+
+def _json(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_json, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_json(as_text(key))}: {_json(item)}' for key, item in value.items())}}}"
+    if isinstance(value, Decimal):
+        return as_text(value)
+    plain = value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+    return json.dumps(value if plain else as_text(value), ensure_ascii=False)
+
+
+def _distinct(columns: Sequence[str]) -> list[str]:
+    """A reader of JSON keeps only one of two equal names."""
+    names: list[str] = []
+    for column in columns:
+        name, number = column, 1
+        while name in names:
+            number += 1
+            name = f"{column}_{number}"
+        names.append(name)
+    return names

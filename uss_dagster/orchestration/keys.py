@@ -1,0 +1,23 @@
+"""Asset keys. Users select by them, so they never change."""
+
+from collections.abc import Collection
+
+import dagster as dg
+
+MODEL = "model"
+KEY_CHECK = "key_integrity"
+
+
+def model_key(schema: str) -> dg.AssetKey:
+    return dg.AssetKey([MODEL, schema])
+
+
+def table_key(layer: str, schema: str, table: str) -> dg.AssetKey:
+    return dg.AssetKey([layer, schema, table])
+
+
+def check_name(table: str, tables: Collection[str], name: str = KEY_CHECK) -> str:
+    # Dagster names a check's output `<table>_<check>`, and a table may be called just that.
+    while f"{table}_{name}" in tables:
+        name += "_"
+    return name

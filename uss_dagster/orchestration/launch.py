@@ -1,0 +1,94 @@
+"""Running the assets, and Dagster's UI, for the `uss` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn
+
+import dagster as dg
+
+from uss_dagster.errors import SettingsError, UssError
+from uss_dagster.orchestration.definitions import project_definitions
+from uss_dagster.orchestration.reporting import EXIT_STATUS
+from uss_dagster.settings.schema import Settings
+
+_INSTANCE_SETTINGS = """\
+telemetry:
+  enabled: false
+# The product logs to the run's event log, and capturing output costs two processes a step.
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+"""
+
+
+@dataclass(frozen=True)
+class Materialized:
+    key: tuple[str, ...]
+    rows: int
+    is_new: bool
+
+
+@dataclass
+class Report:
+    tables: list[Materialized] = field(default_factory=list)
+    errors: list[UssError] = field(default_factory=list)
+
+
+def materialize(file: Path, settings: Settings, schemas: Sequence[str]) -> Report:
+    """Run every asset of these schemas, in this process."""
+    definitions = project_definitions(settings, {}, schemas)
+    with dg.DagsterInstance.from_config(str(dagster_home(file))) as instance:
+        result = dg.materialize(
+            [assets for assets in definitions.assets or () if isinstance(assets, dg.AssetsDefinition)],
+            resources=definitions.resources,
+            instance=instance,
+            raise_on_error=False,
+            run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+        )
+    report = Report()
+    for event in result.get_asset_materialization_events():
+        materialization = event.step_materialization_data.materialization
+        shown = {name: entry.value for name, entry in materialization.metadata.items()}
+        if isinstance(rows := shown.get("dagster/row_count"), int):
+            report.tables.append(Materialized(tuple(materialization.asset_key.path), rows, bool(shown["written"])))
+    for event in result.get_step_failure_events():
+        failure, error = event.step_failure_data.user_failure_data, event.step_failure_data.error
+        if failure:
+            status = failure.metadata.get(EXIT_STATUS)
+            report.errors.append((SettingsError if status and status.value == 2 else UssError)(failure.description))
+        elif error and "Interrupt" in str(error.cls_name):
+            raise KeyboardInterrupt
+        else:
+            report.errors.append(UssError(f"An unexpected fault. Please report it:\n{error}"))
+    if not result.success and not report.errors:
+        report.errors.append(UssError(f"The run {result.run_id} was stopped. `uss ui` shows its log."))
+    return report
+
+
+def open_ui(file: Path, host: str, port: int) -> NoReturn:
+    """Become `dagster dev`, on the instance that `materialize` uses."""
+    environment = os.environ | {"DAGSTER_HOME": str(dagster_home(file))}
+    # `dagster dev` starts its webserver and daemon by their names.
+    environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), environment.get("PATH", "")])
+    if file.exists():
+        environment["USS_CONFIG"] = str(file)
+    command = [sys.executable, "-m", "dagster", "dev", "-m", "uss_dagster.definitions"]
+    os.execve(sys.executable, [*command, "--host", host, "--port", str(port)], environment)
+
+
+def dagster_home(file: Path) -> Path:
+    named = os.environ.get("DAGSTER_HOME")
+    home = Path(named).expanduser().absolute() if named else file.parent / ".uss"
+    try:
+        home.mkdir(parents=True, exist_ok=True)
+        if not named and not (home / "dagster.yaml").exists():
+            (home / "dagster.yaml").write_text(_INSTANCE_SETTINGS)
+            (home / ".gitignore").write_text("*\n")
+    except OSError as error:
+        raise UssError(
+            f"Dagster cannot keep its runs in {home}: {error.strerror}. Point DAGSTER_HOME at a writable folder."
+        ) from None
+    return home

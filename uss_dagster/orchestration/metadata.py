@@ -1,0 +1,120 @@
+"""What the UI shows of a table, a model and a key check."""
+
+import base64
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import dagster as dg
+
+from uss_dagster.lake.manifest import BRONZE, SILVER, sql_schema
+from uss_dagster.model.findings import Finding
+from uss_dagster.model.schema import BRIDGE, Column, SchemaModel, key_name
+from uss_dagster.orchestration.keys import table_key
+from uss_dagster.pipeline.events import ModelConfirmed, TableBuilt
+from uss_dagster.star.outline import Section, outline
+from uss_dagster.star.picture import key_graph_svg
+
+# Every run stores its metadata, and the UI loads it whole. `uss plan` has the rest.
+MOST_SQL_CHARACTERS = 50_000
+MOST_ROWS = 300
+
+Metadata = dict[str, Any]
+
+
+def column_schema(columns: Sequence[Column]) -> dg.TableSchema:
+    return dg.TableSchema(
+        [dg.TableColumn(each.name, str(each.type), escaped(each.comment) or None) for each in columns]
+    )
+
+
+def table_metadata(schema: str, event: TableBuilt) -> Metadata:
+    stored = event.stored
+    metadata: Metadata = {
+        "dagster/table_name": f"{sql_schema(event.layer, schema)}.{stored.name}",
+        "dagster/row_count": stored.rows,
+        "dagster/column_schema": column_schema(stored.columns),
+        "dagster/uri": event.url,
+        "written": event.is_new,
+    }
+    if event.sql:
+        metadata["sql"] = dg.MetadataValue.md(_code(event.sql))
+    if stored.warnings:
+        metadata["warnings"] = "\n".join(stored.warnings)
+    if stored.parts:
+        rows = [(part.name, f"{part.rows:,}") for part in stored.parts]
+        metadata["stages"] = dg.MetadataValue.md(_table(Section("", ("stage", "rows"), rows)))
+    return metadata
+
+
+def column_lineage(model: SchemaModel, name: str) -> dg.TableColumnLineage:
+    """Of a silver table or the bridge."""
+    sources: dict[str, list[tuple[str, str]]]
+    if name == BRIDGE:
+        sources = {key_name(owner): [(table, key_name(table))] for owner, table in model.key_owners.items()}
+        for link in (link for stage in model.stages for link in stage.links):
+            key = model.graph.foreign_keys[link.foreign_key]
+            sources[key_name(link.name)] += [(key.table, column) for column in key.columns]
+    else:
+        table = model.graph.by_name[name]
+        sources = {column.name: [(name, column.name)] for column in table.columns}
+        keyed = () if table.key_kind == "uuid" else table.primary_key or tuple(sources)
+        sources[table.key.name] = [(name, column) for column in keyed]
+    layer = SILVER if name == BRIDGE else BRONZE
+    return dg.TableColumnLineage(
+        {
+            column: [dg.TableColumnDep(table_key(layer, model.name, t), c) for t, c in dict.fromkeys(pairs)]
+            for column, pairs in sources.items()
+        }
+    )
+
+
+def model_metadata(event: ModelConfirmed) -> Metadata:
+    model = event.model
+    picture = base64.b64encode(key_graph_svg(model).encode()).decode()
+    legend = "Solid lines are links, dashed ones roles, and dotted ones unlinked keys."
+    metadata: Metadata = {
+        "dagster/uri": event.url,
+        "key graph": dg.MetadataValue.md(f"![The key graph](data:image/svg+xml;base64,{picture})\n\n{legend}"),
+    }
+    metadata |= {section.title.lower(): dg.MetadataValue.md(_table(section)) for section in outline(model)}
+    if model.warnings:
+        metadata["warnings"] = "\n".join(model.warnings)
+    return metadata
+
+
+def check_metadata(findings: Sequence[Finding]) -> Metadata:
+    metadata: Metadata = {
+        "rows with a bad key": sum(each.rows for each in findings if each.is_error),
+        "orphans": sum(each.rows for each in findings if not each.is_error),
+    }
+    if findings:
+        rows = [(f.fault, f.subject, f"{f.rows:,}", f"{f.values:,}", "; ".join(f.samples)) for f in findings]
+        header = ("fault", "key", "rows", "values", "samples")
+        metadata["findings"] = dg.MetadataValue.md(_table(Section("", header, rows)))
+    return metadata
+
+
+def escaped(text: str) -> str:
+    """Text that Markdown shows as it is.
+
+    >>> print(escaped("![a](b) | c"))
+    \\!\\[a\\](b) \\| c
+    """
+    return re.sub(r"([\\`*_\[\]<>|!#~&$])", r"\\\1", " ".join(text.split()))
+
+
+def _table(section: Section) -> str:
+    rows = [map(escaped, section.header), ["---"] * len(section.header)]
+    rows += [map(escaped, row) for row in section.rows[:MOST_ROWS]]
+    rest = len(section.rows) - MOST_ROWS
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows) + (
+        f"\n\n... and {rest:,} more, which `uss plan` shows." if rest > 0 else ""
+    )
+
+
+def _code(sql: str) -> str:
+    if len(sql) > MOST_SQL_CHARACTERS:
+        sql = f"{sql[:MOST_SQL_CHARACTERS]}\n-- The rest is in `uss plan --sql`."
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", sql)), default=0))
+    return f"{fence}sql\n{sql}\n{fence}"

@@ -1,0 +1,42 @@
+"""The product's log lines and errors, as Dagster's."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import dagster as dg
+
+from uss_dagster.errors import UssError
+
+EXIT_STATUS = "exit_status"
+
+
+class _ToDagster(logging.Handler):
+    def __init__(self, context: dg.AssetExecutionContext) -> None:
+        super().__init__()
+        self._log = context.log
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._log.log(record.levelno, record.getMessage())
+
+
+@contextmanager
+def reporting(context: dg.AssetExecutionContext) -> Iterator[None]:
+    logger, handler = logging.getLogger("uss_dagster"), _ToDagster(context)
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    except UssError as error:
+        failure = dg.Failure(str(error), {EXIT_STATUS: error.exit_status})
+    else:
+        return
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+    try:
+        raise failure
+    finally:
+        # Dagster shows every exception in the chain, and a driver's may quote a URL.
+        failure.__context__ = None

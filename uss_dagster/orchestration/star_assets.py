@@ -1,0 +1,107 @@
+"""One multi-asset for each schema, from bronze to the bridge."""
+
+from collections.abc import Iterator, Sequence
+
+import dagster as dg
+
+from uss_dagster.lake.manifest import BRONZE, SILVER, sql_schema
+from uss_dagster.model.schema import BRIDGE, SchemaModel, Table
+from uss_dagster.orchestration import metadata
+from uss_dagster.orchestration.keys import check_name, model_key, table_key
+from uss_dagster.orchestration.reporting import reporting
+from uss_dagster.orchestration.resources import Resources
+from uss_dagster.pipeline.events import KeysChecked, ModelConfirmed, Selection, TableBuilt
+from uss_dagster.pipeline.run import build_schema
+
+Result = dg.MaterializeResult[None] | dg.AssetCheckResult
+
+
+def star_assets(schema: str, model: SchemaModel | None, resources: Resources) -> dg.AssetsDefinition:
+    """Without a model there are no tables yet, and the assets fail with the reason."""
+    tables = model.graph.by_name if model else {}
+    checks = {
+        name: dg.AssetCheckSpec(
+            check_name(name, tables),
+            asset=table_key(SILVER, schema, name),
+            description="Keys are unique and never NULL. Foreign keys that find no row are a warning.",
+        )
+        for name in tables
+    }
+
+    @dg.multi_asset(
+        name=f"uss_star_{schema}",
+        specs=list(_specs(schema, list(tables.values()))),
+        check_specs=list(checks.values()),
+        can_subset=True,
+        required_resource_keys=resources.keys(schema),
+    )
+    def assets(context: dg.AssetExecutionContext) -> Iterator[Result]:
+        selected = context.selected_asset_keys
+        checked = {name for name, check in checks.items() if check.key in context.selected_asset_check_keys}
+        selection = Selection(
+            bronze=frozenset(name for name in tables if table_key(BRONZE, schema, name) in selected),
+            silver=frozenset(name for name in tables if table_key(SILVER, schema, name) in selected),
+            checks=frozenset(checked),
+            bridge=table_key(SILVER, schema, BRIDGE) in selected,
+        )
+        with reporting(context), resources.in_run(context, schema) as project:
+            for event in build_schema(project, schema, selection):
+                if isinstance(event, ModelConfirmed):
+                    confirmed = event.model
+                    if model_key(schema) in selected:
+                        yield materialized(model_key(schema), event.version, metadata.model_metadata(event))
+                elif isinstance(event, TableBuilt):
+                    yield from _table_result(context, confirmed, event)
+                elif event.table in checked:
+                    yield _check_result(checks[event.table], event)
+
+    return assets
+
+
+def materialized(key: dg.AssetKey, version: str, shown: metadata.Metadata) -> Result:
+    return dg.MaterializeResult(asset_key=key, data_version=dg.DataVersion(version), metadata=shown)
+
+
+def _specs(schema: str, tables: Sequence[Table]) -> Iterator[dg.AssetSpec]:
+    def spec(key: dg.AssetKey, deps: Sequence[dg.AssetKey], description: str, kind: str) -> dg.AssetSpec:
+        group = sql_schema(BRONZE if key.path[0] == BRONZE else SILVER, schema)
+        # Dagster takes an asset without a code version for one whose code changes with every run.
+        return dg.AssetSpec(
+            key, deps=deps, description=description, group_name=group, kinds={kind}, skippable=True, code_version="1"
+        )
+
+    model = model_key(schema)
+    yield spec(model, [], "The tables, their keys, and the links that the bridge follows.", "json")
+    for table in tables:
+        bronze, comment = table_key(BRONZE, schema, table.name), metadata.escaped(table.comment)
+        origin = "postgres" if table.origin == "postgres" else "parquet"
+        yield spec(bronze, [], comment or "The table as its source has it.", origin)
+        keyed = f"The table, with the key `{table.key.name}`."
+        yield spec(table_key(SILVER, schema, table.name), [bronze, model], comment or keyed, "parquet")
+    every = [model, *(table_key(SILVER, schema, table.name) for table in tables)]
+    description = "One row for each row of each table, with the keys that it links to."
+    yield spec(table_key(SILVER, schema, BRIDGE), every, description, "parquet")
+
+
+def _table_result(context: dg.AssetExecutionContext, model: SchemaModel, event: TableBuilt) -> Iterator[Result]:
+    key = table_key(event.layer, model.name, event.stored.name)
+    shown = metadata.table_metadata(model.name, event)
+    if event.layer == SILVER:
+        shown["dagster/column_lineage"] = metadata.column_lineage(model, event.stored.name)
+    if key in context.selected_asset_keys:
+        yield materialized(key, event.stored.version, shown)
+    elif event.is_new:
+        # The selection needed it, so its history should have it.
+        tags = {"dagster/data_version": event.stored.version}
+        context.log_event(dg.AssetMaterialization(key, metadata=shown, tags=tags))
+
+
+def _check_result(check: dg.AssetCheckSpec, event: KeysChecked) -> dg.AssetCheckResult:
+    is_error = any(finding.is_error for finding in event.findings)
+    return dg.AssetCheckResult(
+        asset_key=check.asset_key,
+        check_name=check.name,
+        passed=not event.findings,
+        severity=dg.AssetCheckSeverity.WARN if event.findings and not is_error else dg.AssetCheckSeverity.ERROR,
+        metadata=metadata.check_metadata(event.findings),
+    )

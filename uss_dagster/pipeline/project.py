@@ -1,0 +1,95 @@
+"""A project: its settings, with the lake, the engine and the databases that they name."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from uss_dagster.engines.duckdb.engine import DuckDBEngine
+from uss_dagster.engines.duckdb.session import Limits, Session
+from uss_dagster.engines.protocol import Engine
+from uss_dagster.errors import SettingsError, UssError, suggestion
+from uss_dagster.lake.folder import FolderLake
+from uss_dagster.lake.manifest import BRONZE, SILVER, Manifest, read_manifest
+from uss_dagster.lake.protocol import Lake
+from uss_dagster.model.names import plain_name
+from uss_dagster.model.schema import BRIDGE
+from uss_dagster.settings.schema import SchemaSettings, Settings
+from uss_dagster.sources.folders import foreign_files, is_hidden
+
+if TYPE_CHECKING:
+    from uss_dagster.sources.postgres.database import PostgresDatabase
+
+
+class Project:
+    """Nothing is opened before it is used. What is passed in takes the place of what the settings name."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        lake: Lake | None = None,
+        limits: Limits | None = None,
+        databases: Mapping[str, PostgresDatabase] | None = None,
+    ) -> None:
+        self.settings = settings
+        self.lake = lake or FolderLake(Path(settings.lake))
+        self._limits = limits or Limits(settings.memory_limit, settings.threads)
+        self._databases = databases or {}
+        self._opened = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._opened.close()
+
+    @cached_property
+    def session(self) -> Session:
+        session = Session(self.lake, self._limits)
+        self._opened.callback(session.close)
+        return session
+
+    @cached_property
+    def engine(self) -> Engine:
+        engine = DuckDBEngine(self.session)
+        self._opened.callback(engine.close)
+        return engine
+
+    def database(self, schema: str) -> PostgresDatabase | None:
+        from uss_dagster.sources.postgres.database import PostgresDatabase
+
+        source = self.entry(schema).source
+        if schema in self._databases or source is None:
+            return self._databases.get(schema)
+        return PostgresDatabase(source.postgres, f"schemas.{schema}.source.postgres")
+
+    def entry(self, schema: str) -> SchemaSettings:
+        return self.settings.schemas.get(schema) or SchemaSettings()
+
+    def schemas(self) -> list[str]:
+        """Those in the settings, and those for which someone has put files in the lake."""
+        names = set(self.settings.schemas)
+        for folder in self.lake.folders(BRONZE):
+            name = plain_name(folder)
+            if name not in names and not is_hidden(folder) and foreign_files(self.lake, f"{BRONZE}/{folder}"):
+                names.add(name)
+        return sorted(names)
+
+    def schema(self, typed: str) -> str:
+        """The lake's name for a schema that a user named."""
+        name = plain_name(typed)
+        if name in self.settings.schemas or name in self.lake.folders(SILVER) or name in (known := self.schemas()):
+            return name
+        advice = suggestion(typed, known) if known else "Name one under `schemas` in uss.yaml, or try `uss demo`."
+        raise SettingsError(f"There is no schema {typed}. {advice}")
+
+    def star(self, schema: str) -> Manifest:
+        """The schema's published star."""
+        manifest, _ = read_manifest(self.lake, SILVER, schema)
+        if BRIDGE not in manifest.tables:
+            raise UssError(f"The star of {schema} has not been built. Run `uss build {schema}` first.")
+        return manifest

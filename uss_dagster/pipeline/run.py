@@ -1,0 +1,144 @@
+"""One run of one schema: confirm the model, load bronze, build the star, publish."""
+
+import logging
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from uss_dagster.errors import SettingsError, UssError, counted, listing, together
+from uss_dagster.lake.layer import Layer, new_build_id
+from uss_dagster.lake.manifest import BRONZE, SILVER, Stored
+from uss_dagster.lake.models import model_path, save_model
+from uss_dagster.model.schema import SchemaModel
+from uss_dagster.pipeline.discovery import Discovery, discover
+from uss_dagster.pipeline.events import Event, KeysChecked, ModelConfirmed, Selection, TableBuilt
+from uss_dagster.pipeline.project import Project
+from uss_dagster.star.build import StarBuild
+from uss_dagster.star.script import stages_script
+
+log = logging.getLogger(__name__)
+
+
+def build_schema(project: Project, schema: str, selection: Selection) -> Iterator[Event]:
+    """Raises a `UssError` after the events of whatever did succeed."""
+    with project.lake.lock(schema):
+        run = _Run(project, schema)
+        try:
+            yield from run.build(selection)
+        except UssError:
+            # The first fault is the one to report, and the next run finishes what fails here.
+            with suppress(UssError):
+                run.salvage()
+            raise
+        run.clean()
+
+
+class _Run:
+    def __init__(self, project: Project, schema: str) -> None:
+        self._project = project
+        self._schema = schema
+        build = new_build_id()
+        self._bronze = Layer(project.lake, BRONZE, schema, build)
+        self._silver = Layer(project.lake, SILVER, schema, build)
+
+    def build(self, asked: Selection) -> Iterator[Event]:
+        lake = self._project.lake
+        with discover(self._project, self._schema) as discovery:
+            model = discovery.model
+            for warning in model.warnings:
+                log.warning("%s: %s", self._schema, warning)
+            star = StarBuild(self._project.engine, model, self._silver)
+            selection = self._complete(asked, model, star.tables)
+            yield ModelConfirmed(model, save_model(lake, model), lake.url(model_path(self._schema)))
+            loaded, problems = self._load(discovery, selection.bronze)
+        yield from (self._built(self._bronze, stored) for stored in loaded)
+        if problems:
+            raise self._failure(problems)
+        yield from self._build_star(star, selection)
+
+    def salvage(self) -> None:
+        for layer in (self._bronze, self._silver):
+            layer.keep_finished()
+        if self._bronze.has_committed or self._silver.has_committed:
+            self._project.engine.publish(self._schema)
+            self.clean()
+
+    def clean(self) -> None:
+        for layer in (self._bronze, self._silver):
+            layer.clean(self._project.settings.keep_for)
+
+    def _complete(self, asked: Selection, model: SchemaModel, built: Collection[str]) -> Selection:
+        """The selection with what it needs: the tables that are missing, or no longer fit the model."""
+        tables = model.graph.by_name
+        if gone := sorted((asked.bronze | asked.silver | asked.checks).difference(tables)):
+            log.warning("%s no longer has %s. Reload the definitions.", self._schema, listing(gone))
+        checks = frozenset(tables) if asked.bridge else (asked.checks | asked.silver).intersection(tables)
+        silver = asked.silver.intersection(tables) | checks.difference(built)
+        unstable = sorted(name for name in silver if not tables[name].has_stable_keys)
+        if unstable and not asked.bridge:
+            raise SettingsError(
+                f"{listing(unstable)} would get new {tables[unstable[0]].key_kind} keys that the bridge does not "
+                f"have. Select silver/{self._schema}/bridge too, or set missing_key: hash."
+            )
+        bronze = set(asked.bronze.intersection(tables))
+        for name in silver:
+            stored = self._bronze.published(name)
+            # Files that are read in place may have changed under their description.
+            if stored is None or stored.shape != tables[name].shape or stored.layouts:
+                bronze.add(name)
+        return Selection(frozenset(bronze), silver, checks, asked.bridge)
+
+    def _load(self, discovery: Discovery, names: Collection[str]) -> tuple[list[Stored], list[UssError]]:
+        model = discovery.model
+        loaded: dict[str, Stored] = {}
+        problems: list[UssError] = []
+        for source in discovery.sources:
+            if tables := [t for t in model.graph.tables if t.name in names and t.origin == source.origin]:
+                log.info("%s: loading %s into bronze.", self._schema, counted(len(tables), "table"))
+                outcome = source.load(tables, self._bronze)
+                problems += outcome.failed.values()
+                if not (outcome.failed and source.is_snapshot):
+                    loaded |= {t.name: outcome.done[t.name].described(t) for t in tables if t.name in outcome.done}
+        if loaded:
+            old = self._bronze.manifest
+            kept = {name: stored for name, stored in old.tables.items() if name in model.graph.by_name}
+            self._bronze.commit(replace(old, tables=dict(sorted((kept | loaded).items())), names=model.names))
+        for stored in loaded.values():
+            for warning in stored.warnings:
+                log.warning("%s: %s", self._schema, warning)
+        return list(loaded.values()), problems
+
+    def _build_star(self, star: StarBuild, selection: Selection) -> Iterator[Event]:
+        engine, names = self._project.engine, sorted(selection.silver)
+        if names:
+            log.info("%s: building %s.", self._schema, counted(len(names), "silver table"))
+        star.build_tables({name: self._bronze.manifest.tables[name] for name in names})
+        checked = [KeysChecked(*each) for each in star.check(sorted(selection.checks)).items()]
+        findings = [finding for event in checked for finding in event.findings]
+        if errors := [UssError(str(finding)) for finding in findings if finding.is_error]:
+            yield from checked
+            raise self._failure(errors)
+        for finding in findings:
+            log.warning("%s: %s", self._schema, finding)
+        if selection.bridge:
+            log.info("%s: building the bridge.", self._schema)
+            star.build_bridge()
+        if selection.checks:
+            star.commit()
+        engine.publish(self._schema)
+
+        for name in names:
+            yield self._built(self._silver, star.tables[name], engine.render(star.plans[name], pretty=True))
+        yield from checked
+        if star.bridge:
+            sql = stages_script(engine, self._schema, star.stage_plans.items())
+            yield self._built(self._silver, star.bridge, sql)
+        elif names and star.bridge_is_stale():
+            log.warning("The bridge of %s is stale now. Materialize silver/%s/bridge.", self._schema, self._schema)
+
+    def _built(self, layer: Layer, stored: Stored, sql: str = "") -> TableBuilt:
+        return TableBuilt(layer.name, stored, layer.lake.url(stored.folder), layer.is_new(stored), sql)
+
+    def _failure(self, problems: list[UssError]) -> UssError:
+        error = together(problems, f"{self._schema} has {counted(len(problems), 'problem')}")
+        return type(error)(f"{error}\nThe star of {self._schema} stays as it was.")

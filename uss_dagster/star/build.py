@@ -1,0 +1,158 @@
+"""One run's work on a schema's star: silver tables, key checks and the bridge, each only if it changed."""
+
+import secrets
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from graphlib import TopologicalSorter
+
+from sqlglot import exp
+
+from uss_dagster.engines.parallel import Tasks, run_each
+from uss_dagster.engines.protocol import Engine, Inputs
+from uss_dagster.engines.sql import tables_read
+from uss_dagster.errors import UssError, counted, together
+from uss_dagster.lake.layer import Layer
+from uss_dagster.lake.manifest import BRONZE, Manifest, Stored, sql_schema
+from uss_dagster.model.digest import digest
+from uss_dagster.model.findings import Finding
+from uss_dagster.model.keys import type_problems
+from uss_dagster.model.schema import BRIDGE, Column, KeyGraph, SchemaModel, Table
+from uss_dagster.star.checking import KeyChecker
+from uss_dagster.star.plans.bridge import STAGES, BridgePlanner
+from uss_dagster.star.plans.silver import silver_plan
+
+
+class StarBuild:
+    """Call `build_tables`, `check`, `build_bridge` if it is wanted, and then `commit`."""
+
+    def __init__(self, engine: Engine, model: SchemaModel, silver: Layer) -> None:
+        self._engine = engine
+        self._model = model
+        self._silver = silver
+        self._checker = KeyChecker(engine, model.name, silver.manifest.findings)
+        self._findings: dict[str, tuple[Finding, ...]] = {}
+        self._stages: dict[str, Stored] = {}
+        self.bridge: Stored | None = None
+        self.plans: dict[str, exp.Select] = {}
+        self.stage_plans: dict[str, exp.Select] = {}
+        # The silver tables that fit the model, published or new.
+        self.tables = {
+            table.name: stored
+            for table in model.graph.tables
+            if (stored := silver.published(table.name)) and stored.shape == table.keyed_shape
+        }
+
+    def build_tables(self, bronze: Mapping[str, Stored]) -> None:
+        tasks = ((name, partial(self._table, stored)) for name, stored in bronze.items())
+        self.tables |= self._all("Building the tables", tasks)
+
+    def check(self, names: Collection[str]) -> dict[str, tuple[Finding, ...]]:
+        graph = self.graph()
+        if problems := type_problems(graph):
+            raise together(problems, f"The data of {self._model.name} does not fit its keys")
+        self._findings = self._checker.check(graph, self.tables, names)
+        return self._findings
+
+    def build_bridge(self) -> None:
+        graph = self.graph()
+        orphaned = {found.subject for findings in self._findings.values() for found in findings}
+        planner = BridgePlanner(self._model, graph, {str(key) for key in graph.foreign_keys} - orphaned)
+        self.stage_plans = {name: planner.stage_plan(name) for name in graph.by_name}
+        order = TopologicalSorter(
+            {
+                name: [table for schema, table in tables_read(plan) if schema == STAGES]
+                for name, plan in self.stage_plans.items()
+            }
+        )
+        order.prepare()
+        while ready := order.get_ready():
+            tasks = ((name, partial(self._stage, name, planner.stage_columns(name))) for name in ready)
+            self._stages |= self._all("Building the bridge", tasks)
+            order.done(*ready)
+        parts = tuple(self._stages[name] for name in graph.by_name)
+        version = digest([part.version for part in parts], planner.columns)
+        self.bridge = Stored(
+            BRIDGE,
+            self._silver.bridge_folder,
+            planner.columns,
+            sum(part.rows for part in parts),
+            fingerprint=version,
+            version=version,
+            shape=self._bridge_shape(),
+            inputs={name: stored.version for name, stored in self.tables.items()},
+            parts=parts,
+        )
+
+    def commit(self) -> None:
+        old = self._silver.manifest
+        if self.bridge:
+            roles = {role.name: role.table for role in self._model.roles}
+            tables = {**dict(sorted(self.tables.items())), BRIDGE: self.bridge}
+            self._silver.commit(Manifest(tables, graph=self.graph(), roles=roles, findings=self._checker.used))
+        else:
+            # A table that has left the source stays for as long as the bridge refers to it.
+            findings = old.findings | self._checker.used
+            self._silver.commit(replace(old, tables=old.tables | self.tables, findings=findings))
+
+    def bridge_is_stale(self) -> bool:
+        bridge = self._silver.published(BRIDGE)
+        versions = {name: stored.version for name, stored in self.tables.items()}
+        return bridge is None or bridge.shape != self._bridge_shape() or bridge.inputs != versions
+
+    def graph(self) -> KeyGraph:
+        """The model's key graph, in the types that the data has settled."""
+        tables = (
+            replace(table, columns=self.tables[table.name].columns[:-1]) if table.name in self.tables else table
+            for table in self._model.graph.tables
+        )
+        return replace(self._model.graph, tables=tuple(tables))
+
+    def _bridge_shape(self) -> str:
+        return digest(self._model.graph.foreign_keys, self._model.key_owners)
+
+    def _table(self, bronze: Stored) -> Stored:
+        described = self._model.graph.by_name[bronze.name]
+        table: Table = replace(described, columns=bronze.columns)
+        plan = self.plans[table.name] = silver_plan(self._model.name, table)
+        inputs = {(sql_schema(BRONZE, self._model.name), table.name): bronze}
+        draft = self._draft(table.name, plan, inputs, (*table.columns, table.key))
+        stored = self._silver.reusable(draft.fingerprint)
+        if stored is None:
+            if table.key_kind == "uuid":
+                draft = replace(draft, version=secrets.token_hex(12))
+            stored = self._write(replace(draft, folder=self._silver.table_folder(table.name)), plan, inputs, bronze)
+        return replace(stored, columns=draft.columns, shape=described.keyed_shape).described(described)
+
+    def _stage(self, name: str, columns: Sequence[Column]) -> Stored:
+        plan = self.stage_plans[name]
+        inputs = {key: (self._stages if key[0] == STAGES else self.tables)[key[1]] for key in tables_read(plan)}
+        draft = self._draft(name, plan, inputs, columns)
+        return self._silver.reusable(draft.fingerprint) or self._write(
+            replace(draft, folder=self._silver.stage_folder(name)), plan, inputs, self.tables[name]
+        )
+
+    def _draft(self, name: str, plan: exp.Select, inputs: Inputs, columns: Sequence[Column]) -> Stored:
+        versions = [stored.version for stored in inputs.values()]
+        fingerprint = digest(self._engine.name, self._engine.render(plan), versions, [c.type for c in columns])
+        return Stored(name, "", tuple(columns), 0, fingerprint, fingerprint)
+
+    def _write(self, draft: Stored, plan: exp.Select, inputs: Inputs, source: Stored) -> Stored:
+        """Store a plan that has one row for each row of `source`."""
+        try:
+            written = self._engine.write(plan, inputs, draft.folder, draft.columns)
+        except UssError as error:
+            remedy = ""
+            if source.layouts:
+                remedy = f" If a file in {self._silver.lake.url(source.folder)} is damaged, replace or remove it."
+            raise UssError(f"{draft.name} could not be built. {error}{remedy}") from None
+        if written.rows != source.rows:
+            raise UssError(
+                f"{draft.name} has {counted(source.rows, 'row')}, but {written.rows:,} were built from it. "
+                "If its files were changed during the build, run it again."
+            )
+        return self._silver.finished(replace(draft, rows=written.rows))
+
+    def _all(self, doing: str, tasks: Tasks[str, Stored]) -> dict[str, Stored]:
+        outcome = run_each(doing, tasks, self._engine.concurrency, self._engine.cancel)
+        return outcome.whole(f"{doing} of {self._model.name} failed")

@@ -1,0 +1,77 @@
+"""Running the key checks. What a check found is remembered until a table that it reads changes."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+
+from uss_dagster.engines.parallel import run_each
+from uss_dagster.engines.protocol import Engine, Inputs
+from uss_dagster.engines.sql import tables_read
+from uss_dagster.lake.manifest import SILVER, Stored, sql_schema
+from uss_dagster.model.digest import digest
+from uss_dagster.model.findings import Finding
+from uss_dagster.model.schema import KeyGraph
+from uss_dagster.star.plans.checks import Check, counts_plan, samples_plan, table_checks
+
+LONGEST_SAMPLE = 60
+# Each costs Trino up to five of a query's 150 stages.
+CHECKS_PER_QUERY = 16
+
+Findings = Mapping[str, tuple[Finding, ...]]
+
+
+class KeyChecker:
+    def __init__(self, engine: Engine, schema: str, known: Findings) -> None:
+        """`known` is what earlier checks found, by their fingerprints."""
+        self._engine = engine
+        self._schema = schema
+        self._known = known
+        self.used: dict[str, tuple[Finding, ...]] = {}
+
+    def check(
+        self, graph: KeyGraph, tables: Mapping[str, Stored], names: Collection[str]
+    ) -> dict[str, tuple[Finding, ...]]:
+        """The findings for each named table."""
+        inputs = {(sql_schema(SILVER, self._schema), name): stored for name, stored in tables.items()}
+        planned: dict[str, list[str]] = {}
+        batches: list[dict[str, Check]] = [{}]
+        for name in names:
+            planned[name] = []
+            for check in table_checks(self._schema, graph, graph.by_name[name], tables):
+                versions = [inputs[key].version for key in tables_read(check.offenders)]
+                fingerprint = digest(check.fault, check.subject, versions)
+                planned[name].append(fingerprint)
+                if fingerprint in self._known or not tables[name].rows:
+                    self.used[fingerprint] = self._known.get(fingerprint, ())
+                    continue
+                batches[-1][fingerprint] = check
+                # Checks of small tables share a query. Those of a large one would compete for memory.
+                if len(batches[-1]) == CHECKS_PER_QUERY or tables[name].is_large:
+                    batches.append({})
+
+        tasks = (
+            (f"{next(iter(batch.values())).subject} [{number}]", partial(self._run, batch, inputs))
+            for number, batch in enumerate(filter(None, batches), 1)
+        )
+        outcome = run_each("Checking keys", tasks, self._engine.concurrency, self._engine.cancel)
+        for found in outcome.whole(f"The keys of {self._schema} could not be checked").values():
+            self.used |= found
+        return {name: tuple(f for each in planned[name] for f in self.used[each]) for name in names}
+
+    def _run(self, batch: Mapping[str, Check], inputs: Inputs) -> dict[str, tuple[Finding, ...]]:
+        checks = list(batch.items())
+        found: dict[str, tuple[Finding, ...]] = dict.fromkeys(batch, ())
+        for position, values, rows in self._engine.fetch(counts_plan(list(batch.values())), inputs):
+            fingerprint, check = checks[position]
+            if values:
+                samples = self._engine.fetch(samples_plan(check), inputs) if check.columns else []
+                found[fingerprint] = (
+                    Finding(check.fault, check.subject, int(rows), values, tuple(map(_sample, samples))),
+                )
+        return found
+
+
+def _sample(parts: Sequence[str]) -> str:
+    shown = [part if len(part) <= LONGEST_SAMPLE else f"{part[:LONGEST_SAMPLE]}..." for part in parts]
+    # A line break or a terminal's escape in a value stays text.
+    text = ", ".join(part if part.isprintable() and part.strip() == part and part else repr(part) for part in shown)
+    return f"({text})" if len(parts) > 1 else text
