@@ -1,0 +1,64 @@
+import os
+from functools import cache
+
+import pytest
+
+from uss_dagster_tests.support import servers
+from uss_dagster_tests.support.databases import Database
+from uss_dagster_tests.support.site import Site
+
+os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "DAGSTER_DISABLE_TELEMETRY": "1"}
+for name in ("USS_CONFIG", "DAGSTER_HOME"):
+    os.environ.pop(name, None)
+
+ENGINES = ["duckdb"]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"No test may be skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def site(tmp_path):
+    """A project on DuckDB and a folder."""
+    return Site(tmp_path)
+
+
+@pytest.fixture(params=ENGINES)
+def any_site(request, tmp_path):
+    """A project on each engine in turn."""
+    return Site(tmp_path, request.param)
+
+
+@pytest.fixture
+def database():
+    with Database() as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = servers.REPOSITORY.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("The public test databases are not in ../shared/data.")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def sample(shared):
+    """A public database by its name, loaded once. Tests must not change it."""
+    made = []
+
+    @cache
+    def load(name):
+        made.append(Database())
+        made[-1].restore(shared / f"{name}.sql.gz")
+        return made[-1]
+
+    yield load
+    for each in made:
+        each.drop()

@@ -1,0 +1,58 @@
+"""Random schemas with cycles, self references, parallel, composite and missing keys, and orphans."""
+
+import pyarrow as pa
+
+from uss_dagster_tests.support.oracle import Key, Schema, Table
+
+TEXTS = ["a", "b|", "|b", "\\", "\\N", "é", "", "A"]
+DOMAINS = {"id": list(range(1, 9)), "part": TEXTS, "code": TEXTS}
+
+
+def random_schema(random, most_tables=6, most_keys=3):
+    tables, keys = {}, []
+    for name in (f"t{number}" for number in range(random.randint(2, most_tables))):
+        count, primary_key = random.choice([0, 3, 5, 6, 7]), random.choice([(), ("id",), ("id",), ("part", "id")])
+        ids = random.sample(range(1, 9), count) if primary_key == ("id",) else random.choices([1, 2], k=count)
+        parts = random.sample(TEXTS, count) if primary_key else random.choices([None, "", "a"], k=count)
+        codes = random.sample(TEXTS, count) if primary_key else [None] * count
+        amounts = random.choices([None, 1, 10, 100, 1000], k=count) if primary_key else [7] * count
+        rows = list(zip(ids, parts, codes, amounts, strict=True))
+        tables[name] = Table(["id", "part", "code", "amount"], rows, primary_key)
+    keyed = [name for name, table in tables.items() if table.primary_key]
+    for name, table in tables.items():
+        for number in range(random.randint(0, most_keys) if keyed else 0):
+            target = random.choice(keyed)
+            theirs = random.choice([tables[target].primary_key] * 3 + [tables[target].primary_key[::-1], ("code",)])
+            found = [tables[target].values(row, theirs) for row in tables[target].rows]
+            pool = [*found, (None,) * len(theirs)]
+            if random.random() < 0.4:
+                pool += [tuple(random.choice([None, *DOMAINS[column]]) for column in theirs) for _ in range(3)]
+            own = tuple(f"f{number}_{column}" for column in theirs)
+            table.columns += own
+            table.rows = [row + random.choice(pool) for row in table.rows]
+            keys.append(Key(name, own, target, theirs))
+    roles = {f"role{number}": key for number, key in enumerate(keys) if random.random() < 0.15}
+    return Schema(tables, keys, roles, random.choice(["hash", "row_number"]), random.choice(["sha256", "text"]))
+
+
+def install(site, schema, unlinked=()):
+    """Give a project the schema, as Parquet files and a key file."""
+    lines = []
+    for name, table in schema.tables.items():
+        types = [pa.string() if column.endswith(("part", "code")) else pa.int64() for column in table.columns]
+        columns = {c: pa.array([row[at] for row in table.rows], types[at]) for at, c in enumerate(table.columns)}
+        site.parquet(name, **columns)
+        if table.primary_key:
+            lines.append(f"PRIMARY KEY {name}({', '.join(table.primary_key)});")
+    for key in [*schema.keys, *unlinked]:
+        lines.append(f"FOREIGN KEY {label(key)} REFERENCES {key.target}({', '.join(key.target_columns)});")
+    site.keys("\n".join(lines)).configure(
+        roles={name: label(key) for name, key in schema.roles.items()},
+        unlink=[label(key) for key in unlinked],
+        missing_key=schema.missing_key,
+        composite_key=schema.composite_key,
+    )
+
+
+def label(key):
+    return f"{key.table}({', '.join(key.columns)})"

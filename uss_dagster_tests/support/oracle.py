@@ -1,0 +1,201 @@
+"""The star worked out row by row from docs/keys.md. It shares no code with the product."""
+
+import hashlib
+import math
+import struct
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from decimal import Decimal
+
+
+@dataclass
+class Table:
+    columns: list
+    rows: list
+    primary_key: tuple = ()
+    # Columns of the type real, which drivers widen in different ways.
+    reals: tuple = ()
+
+    def values(self, row, columns):
+        return tuple(row[self.columns.index(column)] for column in columns)
+
+
+@dataclass(frozen=True)
+class Key:
+    table: str
+    columns: tuple
+    target: str
+    target_columns: tuple
+
+
+@dataclass
+class Schema:
+    tables: dict
+    keys: list
+    roles: dict = field(default_factory=dict)
+    missing_key: str = "hash"
+    composite_key: str = "sha256"
+
+    def keys_of(self, name):
+        columns = self.tables[name].columns
+        own = [key for key in self.keys if key.table == name]
+        return sorted(own, key=lambda k: (sorted(map(columns.index, k.columns)), k.target, k.columns, k.target_columns))
+
+    def role_of(self, key):
+        """The role's name, or None for a key that takes part in the choice of paths."""
+        declared = {each: name for name, each in self.roles.items()}
+        first = next(each for each in self.keys_of(key.table) if each.target == key.target)
+        if key not in declared and (key.target == key.table or key != first):
+            return f"{key.table}__{'_'.join(key.columns)}"
+        return declared.get(key)
+
+    def shortest(self, start):
+        """Lists every path, by length and then in key order, and keeps the first to each table."""
+        best, paths = {}, [()]
+        while paths:
+            paths = [
+                (*path, key)
+                for path in paths
+                for key in self.keys_of(path[-1].target if path else start)
+                if not self.role_of(key) and key.target not in (start, *(hop.target for hop in path))
+            ]
+            for path in paths:
+                best.setdefault(path[-1].target, path)
+        return best
+
+    def links(self, start):
+        links = self.shortest(start)
+        for holder, path in [(start, ()), *links.items()]:
+            for key in self.keys_of(holder):
+                if role := self.role_of(key):
+                    links[role] = (*path, key)
+                    for name, further in self.shortest(key.target).items() if role in self.roles else ():
+                        links[f"{role}__{name}"] = (*path, key, *further)
+        return links
+
+    def row_keys(self, name):
+        table = self.tables[name]
+        if len(table.primary_key) == 1:
+            return [table.values(row, table.primary_key)[0] for row in table.rows]
+        if table.primary_key:
+            texts = [encode(table.values(row, table.primary_key)) for row in table.rows]
+            return texts if self.composite_key == "text" else list(map(sha256, texts))
+        if self.missing_key == "row_number":
+            order = sorted(range(len(table.rows)), key=lambda at: [(v is None, v) for v in table.rows[at]])
+            return [order.index(at) + 1 for at in range(len(order))]
+        seen = Counter()
+        return [sha256(f"{text}|{seen.update([text]) or seen[text]}") for text in map(encode, table.rows)]
+
+    def walker(self):
+        """A function from a row's position and a path to the position at its end, or None."""
+        found = {}
+        for key in self.keys:
+            target = self.tables[key.target]
+            found[key] = {target.values(row, key.target_columns): at for at, row in enumerate(target.rows)}
+
+        def walk(at, path):
+            for key in path:
+                value = self.tables[key.table].values(self.tables[key.table].rows[at], key.columns)
+                if None in value or (at := found[key].get(value)) is None:
+                    return None
+            return at
+
+        return walk
+
+    def bridge(self):
+        keys, walk, rows = {name: self.row_keys(name) for name in self.tables}, self.walker(), Counter()
+        for name, table in self.tables.items():
+            links = self.links(name)
+            for at in range(len(table.rows)):
+                row = {"stage": name, f"_key_{name}": keys[name][at]}
+                for link, path in links.items():
+                    if (end := walk(at, path)) is not None:
+                        row[f"_key_{link}"] = keys[path[-1].target][end]
+                rows[frozenset(row.items())] += 1
+        return rows
+
+
+def sha256(text):
+    return hashlib.sha256(text.encode()).digest()
+
+
+def encode(values):
+    return "|".join(map(_field, values))
+
+
+def _field(value):
+    match value:
+        case None:
+            return "\\N"
+        case bool():
+            return str(value).lower()
+        case float():
+            return "7FF8000000000000" if math.isnan(value) else struct.pack(">d", value + 0.0).hex().upper()
+        case Decimal():
+            text = format(value, "f")
+            return text.rstrip("0").rstrip(".") if "." in text else text
+        case bytes():
+            return value.hex().upper()
+        case datetime():
+            return value.isoformat(" ", "microseconds")
+        case date():
+            return value.isoformat()
+    return str(value).replace("\\", "\\\\").replace("|", "\\|")
+
+
+def as_real(value):
+    return None if value is None else struct.unpack("f", struct.pack("f", value))[0]
+
+
+def assert_star(site, schema):
+    """Every silver table equals its source plus the right key, and the bridge is the oracle's."""
+    with site.reader() as read:
+        for name, table in schema.tables.items():
+            columns, rows = read(f'SELECT * FROM {{silver}}."{name}"')
+            assert columns == [*table.columns, f"_key_{name}"]
+            rows = [tuple(as_real(v) if c in table.reals else v for c, v in zip(columns, r, strict=True)) for r in rows]
+            expected = [(*row, key) for row, key in zip(table.rows, schema.row_keys(name), strict=True)]
+            assert Counter(rows) == Counter(expected), name
+        columns, rows = read("SELECT * FROM {silver}.bridge")
+    names = {*schema.tables, *(link for name in schema.tables for link in schema.links(name))}
+    assert set(columns) == {"stage", *(f"_key_{name}" for name in names)}
+    built = Counter(frozenset((c, v) for c, v in zip(columns, row, strict=True) if v is not None) for row in rows)
+    expected = schema.bridge()
+    assert (list(built - expected)[:3], list(expected - built)[:3]) == ([], [])
+
+
+_NATIVE = {"int2", "int4", "int8", "numeric", "float8", "bool", "date", "timestamp", "bytea"}
+_CASTS = {"timestamptz": " AT TIME ZONE 'UTC'", "float4": "::float8"} | dict.fromkeys(_NATIVE, "")
+
+
+def from_postgres(database, namespace="public"):
+    """A database's tables and keys, read with plain SQL."""
+    tables, keys = {}, set()
+    listed = "SELECT oid, relname FROM pg_class WHERE relnamespace = %s::regnamespace AND relkind IN ('r', 'p')"
+    names = dict(database(f"{listed} AND NOT relispartition", [namespace]))
+    for oid, name in names.items():
+        columns = database(
+            "SELECT column_name, udt_name FROM information_schema.columns "
+            "WHERE table_schema = %s AND table_name = %s ORDER BY ordinal_position",
+            [namespace, name],
+        )
+        values = ", ".join(f'"{column}"{_CASTS.get(kind, "::text")}' for column, kind in columns)
+        rows = database(f'SELECT {values} FROM {namespace}."{name}"')
+        tables[oid] = Table(
+            [column.lower() for column, _ in columns],
+            [tuple(bytes(v) if isinstance(v, memoryview) else v for v in row) for row in rows],
+            reals=tuple(column.lower() for column, kind in columns if kind == "float4"),
+        )
+    spelled = (
+        "ARRAY(SELECT (SELECT lower(attname) FROM pg_attribute WHERE (attrelid, attnum) = ({}, n)) FROM unnest({}) n)"
+    )
+    for oid, own, target, theirs in database(
+        f"SELECT coalesce(pg_partition_root(conrelid), conrelid)::oid, {spelled.format('conrelid', 'conkey')}, "
+        f"confrelid, {spelled.format('confrelid', 'confkey')} FROM pg_constraint WHERE contype IN ('p', 'f')"
+    ):
+        if oid in names and target:
+            keys.add(Key(names[oid].lower(), tuple(own), names[target].lower(), tuple(theirs)))
+        elif oid in names:
+            tables[oid].primary_key = tuple(own)
+    return Schema({names[oid].lower(): table for oid, table in tables.items()}, list(keys))
