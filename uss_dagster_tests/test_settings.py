@@ -19,8 +19,8 @@ def test_defaults(tmp_path):
 
 def test_as_people_type_them(tmp_path, monkeypatch):
     monkeypatch.setenv("WHERE", "data")
-    text = "\ufeffLake: ../${WHERE}\r\nkeep-for: 1h 30m\r\nschemas:\r\n  No:\r\n    exclude: 007\r\n    missing_key: UUID\r\n"
-    settings = load(tmp_path, text)
+    text = "\ufeffLake: ../${WHERE}\nkeep-for: 1h 30m\nschemas:\n  No:\n    exclude: 007\n    missing_key: UUID\n"
+    settings = load(tmp_path, text.replace("\n", "\r\n"))
 
     assert (settings.lake, settings.keep_for) == (str(tmp_path.parent / "data"), timedelta(minutes=90))
     assert (settings.schemas["no"].exclude, settings.schemas["no"].missing_key) == (("007",), "uuid")
