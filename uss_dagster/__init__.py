@@ -7,9 +7,17 @@ from uss_dagster.errors import SettingsError, UssError
 
 if TYPE_CHECKING:
     from uss_dagster.orchestration.definitions import build_definitions
-    from uss_dagster.orchestration.resources import DuckDBResource, LakeResource, PostgresResource
+    from uss_dagster.orchestration.resources import DuckDBResource, LakeResource, PostgresResource, TrinoResource
 
-__all__ = ["DuckDBResource", "LakeResource", "PostgresResource", "SettingsError", "UssError", "build_definitions"]
+__all__ = [
+    "DuckDBResource",
+    "LakeResource",
+    "PostgresResource",
+    "SettingsError",
+    "TrinoResource",
+    "UssError",
+    "build_definitions",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -18,8 +18,8 @@ class SettingsError(UssError):
     exit_status = 2
 
 
-class SourceUnavailableError(UssError):
-    """The source could not be reached, so nothing is known of its tables."""
+class UnavailableError(UssError):
+    """A server did not answer. All work stops at once, and may succeed later as it is."""
 
 
 def together(problems: Sequence[UssError], heading: str) -> UssError:

@@ -11,7 +11,7 @@ os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "DAGSTER_DISABLE_TELEMETRY":
 for name in ("USS_CONFIG", "DAGSTER_HOME"):
     os.environ.pop(name, None)
 
-ENGINES = ["duckdb"]
+ENGINES = ["duckdb", "trino"]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,5 +1,6 @@
 """The entry point, and how errors and log lines reach the terminal."""
 
+import io
 import logging
 import sys
 
@@ -29,6 +30,8 @@ class _Terminal(logging.Handler):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     logger = logging.getLogger("uss_dagster")
     logger.setLevel(logging.INFO)
     logger.addHandler(_Terminal())

@@ -3,7 +3,7 @@
 from importlib.resources import files
 from pathlib import Path
 
-from uss_dagster.engines.duckdb.text import identifier
+from uss_dagster.engines.quoting import identifier
 from uss_dagster.errors import UssError
 from uss_dagster.lake.manifest import BRONZE
 from uss_dagster.pipeline.project import Project

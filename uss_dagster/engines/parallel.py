@@ -7,7 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from uss_dagster.errors import UssError, listing, together
+from uss_dagster.errors import UnavailableError, UssError, listing, together
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Outcome(Generic[Name, Value]):
 def run_each(doing: str, tasks: Tasks[Name, Value], workers: int, cancel: Callable[[], None]) -> Outcome[Name, Value]:
     """Run every task, whichever of them fail. At most one is drawn before a worker is free for it.
 
-    An interrupt, or a fault that is no `UssError`, calls `cancel` to end the running tasks.
+    An interrupt, a server that is away, or a fault that is no `UssError`, calls `cancel` to end the running tasks.
     """
     outcome: Outcome[Name, Value] = Outcome()
     running: dict[Future[Value], Name] = {}
@@ -47,6 +47,8 @@ def run_each(doing: str, tasks: Tasks[Name, Value], workers: int, cancel: Callab
             name = running.pop(future)
             try:
                 outcome.done[name] = future.result()
+            except UnavailableError:
+                raise
             except UssError as error:
                 outcome.failed[name] = error
         if running and (now := time.monotonic()) >= next_report:

@@ -21,12 +21,16 @@ Inputs = Mapping[tuple[str, str], Stored]
 @dataclass(frozen=True)
 class Written:
     rows: int
+    # The page of the query, where the engine has one.
+    link: str = ""
 
 
 @dataclass(frozen=True)
 class Result:
     columns: Sequence[str]
     rows: Iterator[Row]
+    # As the engine spells them.
+    types: Sequence[str]
 
 
 class Engine(Protocol):
@@ -38,6 +42,9 @@ class Engine(Protocol):
 
     def render(self, query: exp.Query, *, pretty: bool = False) -> str:
         """The plan in this engine's dialect."""
+
+    def register(self, stored: Stored) -> str:
+        """Make files that the engine did not write known to it. Returns the page of the query, if any."""
 
     def write(self, query: exp.Query, inputs: Inputs, folder: str, columns: Sequence[Column]) -> Written:
         """Store the plan's rows as Parquet in a new folder of the lake."""
@@ -52,5 +59,3 @@ class Engine(Protocol):
 
     def cancel(self) -> None:
         """Stop whatever is running, from another thread."""
-
-    def close(self) -> None: ...

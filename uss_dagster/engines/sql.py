@@ -8,6 +8,8 @@ from sqlglot import exp
 from uss_dagster.model.types import DataType, Kind
 
 Expression = exp.Expr
+# For each function: a template, or what makes its SQL from that of its arguments.
+Spellings = Mapping[str, str | Callable[..., str]]
 
 _TYPE_NAMES: dict[Kind, str] = {"real": "FLOAT", "integer": "INT", "row": "STRUCT"}
 
@@ -92,20 +94,23 @@ def tables_read(query: exp.Query) -> list[tuple[str, str]]:
 
 
 def render(
-    query: exp.Query,
+    query: Expression,
     dialect: str,
-    functions: Mapping[str, str],
+    functions: Spellings,
     relation: Callable[[str, str], str] | None = None,
     *,
     pretty: bool = False,
 ) -> str:
-    """SQL for one engine. `functions` has a template for each `Function`; `relation` locates a table."""
+    """SQL for one engine. `relation` locates a table."""
     query = query.copy()
     # Innermost first, since a template takes its arguments as finished SQL.
     for node in reversed(list(query.find_all(exp.Anonymous, exp.Table))):
         if isinstance(node, exp.Anonymous) and node.name in functions:
             arguments = (argument.sql(dialect, copy=False) for argument in node.expressions)
-            node.replace(exp.Var(this=functions[node.name].format(*arguments)))
+            spelling = functions[node.name]
+            node.replace(exp.Var(this=(spelling.format if isinstance(spelling, str) else spelling)(*arguments)))
         elif isinstance(node, exp.Table) and node.db and relation:
-            node.replace(exp.Table(this=exp.Var(this=relation(node.db, node.name)), alias=node.args["alias"]))
+            alias = node.args.get("alias") or exp.TableAlias(this=name(node.name))
+            located = exp.Var(this=relation(node.db, node.name))
+            node.replace(exp.Table(**node.args | {"this": located, "db": None, "catalog": None, "alias": alias}))
     return query.sql(dialect, pretty=pretty, copy=False)

@@ -16,7 +16,8 @@ from uss_dagster.model.schema import BRIDGE, STAGE
 _BUILD_TIME = "%Y%m%dt%H%M%Sz"
 _BUILD = r"\d{8}t\d{6}z_[0-9a-f]{8}"
 # The files that the engines write, and no others.
-_OWN_FILE = re.compile(rf"/_v/(?:build=)?(?P<build>{_BUILD})/(?:{STAGE}=\w+/)?part-\d+\.parquet$")
+_ENGINE_FILE = r"part-\d+\.parquet|\d{8}_\d{6}_\d{5}_[a-z0-9]{5}_[0-9a-f-]{36}"
+_OWN_FILE = re.compile(rf"/_v/(?:build=)?(?P<build>{_BUILD})/(?:{STAGE}=\w+/)?(?:{_ENGINE_FILE})$")
 
 
 def new_build_id() -> str:
@@ -124,7 +125,7 @@ class Layer:
                 self._marked = True
 
     def _is_whole(self, stored: Stored) -> bool:
-        return all(self._sizes.get(file.path) == file.size for file in stored.all_files) or bool(stored.layouts)
+        return all(self._sizes.get(file.path) == file.size for file in stored.all_files) or stored.is_in_place
 
     def _has_files(self, stored: Stored) -> bool:
         return bool(self._present([stored]))

@@ -50,6 +50,12 @@ class Stored:
     parts: tuple["Stored", ...] = ()
     # Set for a table that is read in place, whose files are not the product's.
     layouts: tuple[Layout, ...] = ()
+    # Whether those files, as they lie, make a Hive table with the right values.
+    is_hive_table: bool = False
+    # Set for a table of a Trino source that is read in place: the query that reads it.
+    external: str = ""
+    # The page of the query that made it.
+    link: str = ""
     comment: str = ""
     warnings: tuple[str, ...] = ()
     # For each column, how many of the source's values the lake could not keep.
@@ -58,6 +64,10 @@ class Stored:
     @property
     def all_files(self) -> tuple[File, ...]:
         return (*self.files, *(file for part in self.parts for file in part.files))
+
+    @property
+    def is_in_place(self) -> bool:
+        return bool(self.layouts or self.external)
 
     @property
     def is_large(self) -> bool:
@@ -108,7 +118,7 @@ class Manifest:
     def written(self) -> Iterator[Stored]:
         """The published folders that the product wrote."""
         for stored in self.tables.values():
-            if not stored.layouts:
+            if not stored.is_in_place:
                 yield from stored.parts or (stored,)
 
 

@@ -21,6 +21,8 @@ class File:
 class Document:
     data: bytes
     tag: str
+    # Seconds since it was written, where the store has a clock of its own.
+    age: float = 0
 
 
 class ChangedMeanwhileError(UssError):

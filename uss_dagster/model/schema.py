@@ -14,7 +14,7 @@ STAGE = "stage"
 CompositeKey = Literal["sha256", "text"]
 MissingKey = Literal["hash", "row_number", "uuid"]
 KeyKind = Literal["column", CompositeKey, MissingKey]
-Origin = Literal["postgres", "files"]
+Origin = Literal["postgres", "trino", "files", "landing"]
 
 # What the source took for equal in a column that the lake holds as text: `padded` ignores trailing
 # spaces, `caseless` letter case, and `number` trailing zeros.

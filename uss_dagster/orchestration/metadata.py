@@ -37,6 +37,8 @@ def table_metadata(schema: str, event: TableBuilt) -> Metadata:
         "dagster/uri": event.url,
         "written": event.is_new,
     }
+    if stored.link:
+        metadata["trino query"] = dg.MetadataValue.url(stored.link)
     if event.sql:
         metadata["sql"] = dg.MetadataValue.md(_code(event.sql))
     if stored.warnings:

@@ -1,31 +1,35 @@
 """The Dagster resources. They only construct the lake, the engine and the databases."""
 
 from collections.abc import Mapping
-from pathlib import Path
+from dataclasses import fields
+from functools import partial
+from typing import Any
 
 import dagster as dg
 from pydantic import Field, SecretStr
 
 from uss_dagster.engines.duckdb.session import Limits
 from uss_dagster.errors import SettingsError, suggestion
-from uss_dagster.lake.folder import FolderLake
+from uss_dagster.pipeline.clients import is_s3, open_lake, s3_client, trino_access
 from uss_dagster.pipeline.project import Project
 from uss_dagster.settings.schema import Settings
 from uss_dagster.sources.postgres.database import PostgresDatabase
 
 LAKE = "uss_lake"
 ENGINE = "uss_engine"
+S3 = "uss_s3"
+TRINO = "uss_trino"
 _POSTGRES = "uss_postgres_"
 
 
 class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     """Where the tables' files lie. Its key is `uss_lake`."""
 
-    location: str = Field(description="A folder.")
+    location: str = Field(description="A folder, s3://bucket/prefix or s3://{layer}.")
 
 
 class DuckDBResource(dg.ConfigurableResource):  # type: ignore[type-arg]
-    """The embedded engine. Its key is `uss_engine`."""
+    """The embedded engine, which also converts sources for Trino. Its key is `uss_engine`."""
 
     memory_limit: str | None = Field(None, description="Such as 4GB. Beyond it, DuckDB spills to disk.")
     threads: int | None = None
@@ -40,11 +44,26 @@ class PostgresResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     url: str = Field(repr=False, description="postgresql://user:password@host:5432/database")
 
 
+class TrinoResource(dg.ConfigurableResource):  # type: ignore[type-arg]
+    """The Trino server, as the engine or as a source. Its key is `uss_trino`.
+
+    Give a password or token as a `dagster.EnvVar`, since Dagster stores and shows plain configuration.
+    """
+
+    url: str = Field(description="http://user@host:8080, or https:// with a password or token.")
+    password: str | None = Field(None, repr=False)
+    token: str | None = Field(None, repr=False)
+    ca_file: str | None = Field(None, description="Certificates to trust in place of the system's.")
+    catalog: str = Field("hive", description="The Hive catalog that holds the star.")
+    iceberg_catalog: str | None = Field(None, description="A catalog that gets a copy of every table.")
+    session: dict[str, str] = Field({}, description="Session properties for every query.")
+
+
 class Resources:
     """What the settings name, and what a project has given in its place."""
 
     def __init__(self, settings: Settings, given: Mapping[str, object]) -> None:
-        self._settings = settings
+        self.settings = settings
         self._given = given
         self._own: dict[str, object] = {
             LAKE: LakeResource(location=settings.lake),
@@ -53,11 +72,19 @@ class Resources:
         self._secret: dict[str, object] = {
             _POSTGRES + schema: PostgresResource(url=entry.source.postgres.get_secret_value())
             for schema, entry in settings.schemas.items()
-            if entry.source
+            if entry.source and entry.source.postgres
         }
+        if is_s3(settings.lake) and S3 not in given:
+            from uss_dagster.orchestration.s3 import s3_resource
+
+            self._secret[S3] = s3_resource(settings.s3)
+        if settings.trino and settings.uses_trino and TRINO not in given:
+            self._secret[TRINO] = TrinoResource(**vars(trino_access(settings.trino)))
+        known = {*self._own, *self._secret, S3, TRINO}
         for key in given:
-            if key not in self._own | self._secret:
-                raise SettingsError(f"No asset uses a resource {key}. {suggestion(key, self._own | self._secret)}")
+            if key not in known:
+                raise SettingsError(f"No asset uses a resource {key}. {suggestion(key, known)}")
+        self._all = {**self._own, **self._secret, **given}
 
     def definitions(self) -> dict[str, object]:
         # Dagster stores a resource's configuration with every run, but not a finished object.
@@ -65,10 +92,10 @@ class Resources:
         return {**self._own, **hidden, **self._given}
 
     def keys(self, schema: str) -> set[str]:
-        return {key for key in self._own | self._secret if not key.startswith(_POSTGRES) or key == _POSTGRES + schema}
+        return {key for key in self._all if not key.startswith(_POSTGRES) or key == _POSTGRES + schema}
 
     def outside_a_run(self, schema: str = "") -> Project:
-        resources = {key: (self._own | self._secret)[key] for key in self.keys(schema)}
+        resources = {key: self._all[key] for key in self.keys(schema)}
         for key in resources.keys() & self._given.keys():
             resource = self._given[key]
             try:
@@ -81,19 +108,26 @@ class Resources:
     def in_run(self, context: dg.AssetExecutionContext, schema: str) -> Project:
         return self._project({key: getattr(context.resources, key) for key in self.keys(schema)})
 
-    def _project(self, resources: Mapping[str, object]) -> Project:
-        lake, engine = resources[LAKE], resources[ENGINE]
-        if not isinstance(lake, LakeResource) or not isinstance(engine, DuckDBResource):
-            raise SettingsError(f"{LAKE} must be a LakeResource, and {ENGINE} a DuckDBResource.")
+    def _project(self, resources: Mapping[str, Any]) -> Project:
+        for key, kind in {LAKE: LakeResource, ENGINE: DuckDBResource, TRINO: TrinoResource}.items():
+            if key in resources and not isinstance(resources[key], kind):
+                raise SettingsError(f"The resource {key} must be a {kind.__name__}.")
         databases = {}
         for key, resource in resources.items():
             if isinstance(resource, PostgresResource):
                 schema = key.removeprefix(_POSTGRES)
                 place = f"the resource {key}" if key in self._given else f"schemas.{schema}.source.postgres"
                 databases[schema] = PostgresDatabase(SecretStr(resource.url), place)
+        trino = None
+        if TRINO in resources:
+            from uss_dagster.engines.trino.client import TrinoAccess
+
+            trino = TrinoAccess(**{each.name: getattr(resources[TRINO], each.name) for each in fields(TrinoAccess)})
+        s3 = resources[S3].get_client if S3 in resources else partial(s3_client, self.settings.s3)
         return Project(
-            self._settings,
-            lake=FolderLake(Path(lake.location)),
-            limits=Limits(engine.memory_limit, engine.threads),
+            self.settings,
+            lake=open_lake(resources[LAKE].location, s3),
+            limits=Limits(resources[ENGINE].memory_limit, resources[ENGINE].threads),
             databases=databases,
+            trino=trino,
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from uss_dagster.errors import SourceUnavailableError, UssError, together
+from uss_dagster.errors import UnavailableError, UssError, together
 from uss_dagster.lake.manifest import BRONZE, read_manifest
 from uss_dagster.lake.models import saved_model
 from uss_dagster.lake.protocol import File, Lake
@@ -23,7 +23,12 @@ from uss_dagster.sources.protocol import Source
 
 log = logging.getLogger(__name__)
 
-_ORIGINS = {"postgres": "the database", "files": "files under bronze"}
+_ORIGINS = {
+    "postgres": "the database",
+    "trino": "Trino",
+    "files": "files under bronze",
+    "landing": "files under landing",
+}
 
 
 @dataclass(frozen=True)
@@ -45,8 +50,18 @@ def discover(project: Project, schema: str, patience: int = CONNECT_SECONDS) -> 
             cursor = opened.enter_context(database.transaction(patience=patience))
             wanted = entry.source.schemas if entry.source else ()
             sources.append(PostgresSource(database, cursor, wanted, schema, project.session))
+        on_trino = project.settings.engine == "trino"
+        if entry.source and entry.source.trino:
+            from uss_dagster.sources.trino.source import TrinoSource
+
+            setting = f"schemas.{schema}.source.trino"
+            sources.append(
+                trino := TrinoSource(project.trino, project.lake, entry.source.trino, setting, in_place=on_trino)
+            )
+            theirs = tuple(f"{folder}/" for folder in trino.folders.values())
+            files = [file for file in files if not file.path.startswith(theirs)]
         if files:
-            sources.append(InPlaceSource(project.session, root, files))
+            sources.append(InPlaceSource(project.session, root, files, for_hive=on_trino))
         found = [table for source in sources for table in source.tables()]
         if not found:
             raise UssError(
@@ -63,7 +78,7 @@ def current_model(project: Project, schema: str) -> SchemaModel:
     try:
         with discover(project, schema) as discovery:
             return discovery.model
-    except SourceUnavailableError as error:
+    except UnavailableError as error:
         if (model := saved_model(project.lake, schema)) is None:
             raise
         log.warning("This is the model of the last build. %s", error)

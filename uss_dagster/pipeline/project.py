@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from uss_dagster.engines.duckdb.engine import DuckDBEngine
@@ -17,10 +16,13 @@ from uss_dagster.lake.manifest import BRONZE, SILVER, Manifest, read_manifest
 from uss_dagster.lake.protocol import Lake
 from uss_dagster.model.names import plain_name
 from uss_dagster.model.schema import BRIDGE
+from uss_dagster.pipeline.clients import open_lake, s3_client, trino_access
 from uss_dagster.settings.schema import SchemaSettings, Settings
 from uss_dagster.sources.folders import foreign_files, is_hidden
 
 if TYPE_CHECKING:
+    from uss_dagster.engines.trino.client import TrinoAccess
+    from uss_dagster.engines.trino.engine import TrinoEngine
     from uss_dagster.sources.postgres.database import PostgresDatabase
 
 
@@ -34,9 +36,11 @@ class Project:
         lake: Lake | None = None,
         limits: Limits | None = None,
         databases: Mapping[str, PostgresDatabase] | None = None,
+        trino: TrinoAccess | None = None,
     ) -> None:
         self.settings = settings
-        self.lake = lake or FolderLake(Path(settings.lake))
+        self.lake = lake or open_lake(settings.lake, lambda: s3_client(settings.s3))
+        self._trino = trino
         self._limits = limits or Limits(settings.memory_limit, settings.threads)
         self._databases = databases or {}
         self._opened = ExitStack()
@@ -55,7 +59,19 @@ class Project:
 
     @cached_property
     def engine(self) -> Engine:
-        engine = DuckDBEngine(self.session)
+        return self.trino if self.settings.engine == "trino" else DuckDBEngine(self.session)
+
+    @cached_property
+    def trino(self) -> TrinoEngine:
+        from uss_dagster.engines.trino.client import TrinoClient
+        from uss_dagster.engines.trino.engine import TrinoEngine
+
+        access = self._trino or (self.settings.trino and trino_access(self.settings.trino))
+        if not access:
+            raise SettingsError("Trino's address is missing. Set trino.url, as in http://uss@127.0.0.1:8080.")
+        if isinstance(self.lake, FolderLake):
+            raise SettingsError("Trino cannot write to a folder. Set `lake` to s3://bucket/prefix or s3://{layer}.")
+        engine = TrinoEngine(TrinoClient(access), self.lake, self.settings.keep_for, self._limits.threads)
         self._opened.callback(engine.close)
         return engine
 
@@ -63,7 +79,7 @@ class Project:
         from uss_dagster.sources.postgres.database import PostgresDatabase
 
         source = self.entry(schema).source
-        if schema in self._databases or source is None:
+        if schema in self._databases or source is None or source.postgres is None:
             return self._databases.get(schema)
         return PostgresDatabase(source.postgres, f"schemas.{schema}.source.postgres")
 

@@ -1,10 +1,12 @@
 """One run of one schema: confirm the model, load bronze, build the star, publish."""
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
+from uss_dagster.engines.parallel import run_each
 from uss_dagster.errors import SettingsError, UssError, counted, listing, together
 from uss_dagster.lake.layer import Layer, new_build_id
 from uss_dagster.lake.manifest import BRONZE, SILVER, Stored
@@ -84,7 +86,7 @@ class _Run:
         for name in silver:
             stored = self._bronze.published(name)
             # Files that are read in place may have changed under their description.
-            if stored is None or stored.shape != tables[name].shape or stored.layouts:
+            if stored is None or stored.shape != tables[name].shape or stored.is_in_place:
                 bronze.add(name)
         return Selection(frozenset(bronze), silver, checks, asked.bridge)
 
@@ -100,6 +102,7 @@ class _Run:
                 if not (outcome.failed and source.is_snapshot):
                     loaded |= {t.name: outcome.done[t.name].described(t) for t in tables if t.name in outcome.done}
         if loaded:
+            loaded = self._registered(loaded)
             old = self._bronze.manifest
             kept = {name: stored for name, stored in old.tables.items() if name in model.graph.by_name}
             self._bronze.commit(replace(old, tables=dict(sorted((kept | loaded).items())), names=model.names))
@@ -107,6 +110,12 @@ class _Run:
             for warning in stored.warnings:
                 log.warning("%s: %s", self._schema, warning)
         return list(loaded.values()), problems
+
+    def _registered(self, tables: Mapping[str, Stored]) -> dict[str, Stored]:
+        engine = self._project.engine
+        tasks = ((name, partial(engine.register, stored)) for name, stored in tables.items())
+        links = run_each("Registering", tasks, engine.concurrency, engine.cancel).whole("Registering bronze failed")
+        return {name: replace(stored, link=stored.link or links[name]) for name, stored in tables.items()}
 
     def _build_star(self, star: StarBuild, selection: Selection) -> Iterator[Event]:
         engine, names = self._project.engine, sorted(selection.silver)

@@ -1,8 +1,9 @@
 """Every setting, with its default."""
 
+import re
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -19,10 +20,11 @@ from pydantic_core import PydanticCustomError
 from uss_dagster.errors import suggestion
 from uss_dagster.model.names import plain_name
 from uss_dagster.model.schema import CompositeKey, MissingKey
-from uss_dagster.settings.values import AnyCase, Duration, OneOrMore, SettingsPath, Size
+from uss_dagster.model.spelling import split_names
+from uss_dagster.settings.values import AnyCase, Duration, OneOrMore, SettingsPath, Size, WebAddress
 
 # These are expanded when they are used, and never shown.
-SECRET_SETTINGS = frozenset({"postgres"})
+SECRET_SETTINGS = frozenset({"postgres", "access_key", "secret_key", "password", "token", "amqp"})
 
 
 class Section(BaseModel):
@@ -46,9 +48,57 @@ class Section(BaseModel):
         return {key: value for key, value in values.items() if value is not None}
 
 
+class S3Settings(Section):
+    endpoint: WebAddress | None = None
+    region: str | None = None
+    access_key: SecretStr | None = None
+    secret_key: SecretStr | None = None
+    ca_file: SettingsPath | None = None
+
+    @model_validator(mode="after")
+    def _whole_credentials(self) -> Self:
+        if (self.access_key is None) != (self.secret_key is None):
+            raise ValueError("give both access_key and secret_key, or neither to use the AWS credential chain")
+        if "@" in (self.endpoint or ""):
+            raise ValueError("the endpoint takes no credentials. Give them as access_key and secret_key")
+        return self
+
+
+class TrinoSettings(Section):
+    url: WebAddress = Field(repr=False)
+    password: SecretStr | None = None
+    token: SecretStr | None = None
+    ca_file: SettingsPath | None = None
+    catalog: Annotated[str, AnyCase] = "hive"
+    iceberg_catalog: Annotated[str | None, AnyCase] = None
+    session: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _two_catalogs(self) -> Self:
+        if self.catalog == self.iceberg_catalog:
+            raise ValueError("catalog must be a Hive catalog, and iceberg_catalog another one")
+        return self
+
+
 class SourceSettings(Section):
-    postgres: SecretStr
+    postgres: SecretStr | None = None
     schemas: Annotated[tuple[str, ...], OneOrMore] = ()
+    # A catalog and a schema.
+    trino: tuple[str, ...] = ()
+
+    @field_validator("trino", mode="before")
+    @classmethod
+    def _catalog_and_schema(cls, given: object) -> list[str]:
+        names = split_names(given.lower(), ".") if isinstance(given, str) else []
+        if len(names) != 2:
+            raise ValueError("write it as catalog.schema. The server's address goes under trino.url")
+        return names
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if bool(self.postgres) == bool(self.trino) or (self.trino and self.schemas):
+            raise ValueError("give either `postgres: URL`, with its `schemas`, or `trino: catalog.schema`")
+        return self
 
 
 class SchemaSettings(Section):
@@ -63,7 +113,9 @@ class SchemaSettings(Section):
 
 class Settings(Section):
     lake: str = Field("./lake", validate_default=True)
-    engine: Annotated[Literal["duckdb"], AnyCase] = "duckdb"
+    engine: Annotated[Literal["duckdb", "trino"], AnyCase] = "duckdb"
+    s3: S3Settings = S3Settings()
+    trino: TrinoSettings | None = None
     keep_for: Duration = timedelta(hours=1)
     memory_limit: Size | None = None
     threads: PositiveInt | None = None
@@ -73,8 +125,10 @@ class Settings(Section):
     @field_validator("lake")
     @classmethod
     def _lake_location(cls, location: str, info: ValidationInfo) -> str:
+        if place := re.fullmatch(r"s3a?://((?:[a-z0-9.-]|\{layer\})+(?:/[^/]+)*)/*", location.strip(), re.IGNORECASE):
+            return f"s3://{place[1]}"
         if not location.strip() or "://" in location:
-            raise ValueError("write the path of a folder")
+            raise ValueError("write the path of a folder, s3://bucket/prefix or s3://{layer}")
         return str((Path((info.context or {}).get("folder", "")) / Path(location).expanduser()).resolve())
 
     @field_validator("schemas")
@@ -84,3 +138,7 @@ class Settings(Section):
         if len(plain) < len(schemas):
             raise ValueError("two entries differ only in letter case or punctuation. Rename one")
         return plain
+
+    @property
+    def uses_trino(self) -> bool:
+        return self.engine == "trino" or any(entry.source and entry.source.trino for entry in self.schemas.values())

@@ -47,6 +47,14 @@ def _size(value: str) -> str:
     return value
 
 
+def _web_address(value: str) -> str:
+    if not re.fullmatch(
+        r"https?://([^/@\s]+@)?([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?(/[^@\s]*)?", value.strip(), re.IGNORECASE
+    ):
+        raise ValueError("write an address such as http://host:8080 or https://user@host")
+    return value.strip().rstrip("/")
+
+
 def _path(value: Path, info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", "")) / value.expanduser()
 
@@ -57,3 +65,4 @@ Duration = Annotated[timedelta, BeforeValidator(_duration)]
 Size = Annotated[str, AfterValidator(_size)]
 # Relative paths start at the settings file.
 SettingsPath = Annotated[Path, AfterValidator(_path)]
+WebAddress = Annotated[str, AfterValidator(_web_address)]

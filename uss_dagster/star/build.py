@@ -11,7 +11,7 @@ from sqlglot import exp
 from uss_dagster.engines.parallel import Tasks, run_each
 from uss_dagster.engines.protocol import Engine, Inputs
 from uss_dagster.engines.sql import tables_read
-from uss_dagster.errors import UssError, counted, together
+from uss_dagster.errors import SettingsError, UnavailableError, UssError, counted, together
 from uss_dagster.lake.layer import Layer
 from uss_dagster.lake.manifest import BRONZE, Manifest, Stored, sql_schema
 from uss_dagster.model.digest import digest
@@ -82,6 +82,7 @@ class StarBuild:
             shape=self._bridge_shape(),
             inputs={name: stored.version for name, stored in self.tables.items()},
             parts=parts,
+            link=max(parts, key=lambda part: part.rows).link,
         )
 
     def commit(self) -> None:
@@ -141,9 +142,11 @@ class StarBuild:
         """Store a plan that has one row for each row of `source`."""
         try:
             written = self._engine.write(plan, inputs, draft.folder, draft.columns)
+        except (UnavailableError, SettingsError):
+            raise
         except UssError as error:
             remedy = ""
-            if source.layouts:
+            if source.is_in_place:
                 remedy = f" If a file in {self._silver.lake.url(source.folder)} is damaged, replace or remove it."
             raise UssError(f"{draft.name} could not be built. {error}{remedy}") from None
         if written.rows != source.rows:
@@ -151,7 +154,7 @@ class StarBuild:
                 f"{draft.name} has {counted(source.rows, 'row')}, but {written.rows:,} were built from it. "
                 "If its files were changed during the build, run it again."
             )
-        return self._silver.finished(replace(draft, rows=written.rows))
+        return self._silver.finished(replace(draft, rows=written.rows, link=written.link))
 
     def _all(self, doing: str, tasks: Tasks[str, Stored]) -> dict[str, Stored]:
         outcome = run_each(doing, tasks, self._engine.concurrency, self._engine.cancel)

@@ -75,7 +75,7 @@ def _rows(lines: Sequence[str], before: int, separator: str, file: str) -> Itera
 
 
 def _name(cell: str) -> str:
-    return plain_name(cell.strip().strip('"').strip())
+    return re.sub("^key_", "_key_", plain_name(cell.strip().strip('"').strip()))
 
 
 def _columns(header: Sequence[str], known: Sequence[Column], file: str) -> list[Column | None]:

@@ -18,6 +18,7 @@ from uss_dagster.pipeline.events import KeysChecked, Selection, TableBuilt
 from uss_dagster.pipeline.project import Project
 from uss_dagster.pipeline.run import build_schema
 from uss_dagster.settings.load import load_settings
+from uss_dagster_tests.support import servers
 
 PROGRAMS = Path(sys.executable).parent
 
@@ -31,6 +32,13 @@ class Site:
         self.settings = {"schemas": {self.schema: {}}}
         folder.mkdir(exist_ok=True)
         self.set()
+        if engine == "trino":
+            self.on_s3().set(engine="trino", trino={"url": servers.running("minio", "trino")["TRINO_URL"]})
+
+    def on_s3(self, addresses=None):
+        found = addresses or servers.running("minio")
+        s3 = {name: found[f"S3_{name.upper()}"] for name in ("endpoint", "access_key", "secret_key")}
+        return self.set(lake=f"s3://tests/{secrets.token_hex(6)}", s3=s3)
 
     def set(self, **settings):
         self.settings |= settings

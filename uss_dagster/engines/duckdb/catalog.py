@@ -6,7 +6,7 @@ import duckdb
 
 from uss_dagster.engines.duckdb.scan import scan
 from uss_dagster.engines.duckdb.session import Session
-from uss_dagster.engines.duckdb.text import identifier, literal
+from uss_dagster.engines.quoting import identifier, literal
 from uss_dagster.lake.folder import FolderLake
 from uss_dagster.lake.manifest import View
 from uss_dagster.lake.protocol import Lake

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -11,10 +12,12 @@ from uss_dagster.engines.duckdb.catalog import create_views, write_catalog
 from uss_dagster.engines.duckdb.session import DuckDBError, Session
 from uss_dagster.engines.protocol import Inputs, Result, Row, Written
 from uss_dagster.lake.folder import FolderLake
+from uss_dagster.lake.manifest import Stored, View
 from uss_dagster.lake.published import published_views
 from uss_dagster.model.schema import Column
 
 if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
     from sqlglot import exp
 
 ROWS_PER_FETCH = 10_000
@@ -35,6 +38,9 @@ class DuckDBEngine:
 
         return render(query, pretty=pretty)
 
+    def register(self, stored: Stored) -> str:
+        return ""
+
     def write(self, query: exp.Query, inputs: Inputs, folder: str, columns: Sequence[Column]) -> Written:
         return Written(self.session.write(self._on_files(query, inputs), folder))
 
@@ -51,10 +57,9 @@ class DuckDBEngine:
         views = published_views(self._lake)
         try:
             with self.session.cursor() as cursor:
-                create_views(cursor, self._lake, views)
+                create_views(cursor, self._lake, _named_in(sql, views))
                 cursor.execute(sql)
-                batches = iter(lambda: cursor.fetchmany(ROWS_PER_FETCH), [])
-                yield Result([column[0] for column in cursor.description or ()], chain.from_iterable(batches))
+                yield _result(cursor)
         except DuckDBError as error:
             if not views and str(error).startswith("Catalog Error"):
                 raise DuckDBError(f"Nothing has been built in {self._lake.url('')}. Run `uss build` first.") from None
@@ -63,10 +68,25 @@ class DuckDBEngine:
     def cancel(self) -> None:
         self.session.cancel()
 
-    def close(self) -> None:
-        """The session is its maker's to close."""
-
     def _on_files(self, query: exp.Query, inputs: Inputs) -> str:
         from uss_dagster.engines.duckdb.dialect import render_on_files
 
         return render_on_files(query, inputs, self._lake)
+
+
+def _result(cursor: DuckDBPyConnection) -> Result:
+    batches, description = iter(lambda: cursor.fetchmany(ROWS_PER_FETCH), []), cursor.description or ()
+    return Result([c[0] for c in description], chain.from_iterable(batches), [str(c[1]) for c in description])
+
+
+def _named_in(sql: str, views: Mapping[str, Sequence[View]]) -> Mapping[str, Sequence[View]]:
+    """Making a view reads its files' footers, so a plain query gets only those of the schemas that it names."""
+    words = set(re.findall(r"\w+", sql.lower()))
+    named = {schema: each for schema, each in views.items() if schema in words}
+    if not named or re.search(r"information_schema|duckdb_|pg_|\b(show|use|search_path)\b", sql, re.IGNORECASE):
+        return views
+    asked = set(re.findall(rf"(?:{'|'.join(named)})\"?\s*\.\s*\"?(\w+)", sql.lower()))
+    # With a name that is not there, DuckDB suggests one of the rest.
+    if not asked <= {view.name for each in named.values() for view in each}:
+        return named
+    return {schema: [view for view in each if view.name in words] for schema, each in named.items()}

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from uss_dagster.engines.duckdb.text import file_list, identifier, literal, type_sql
+from uss_dagster.engines.duckdb.text import file_list, type_sql
+from uss_dagster.engines.quoting import identifier, literal
 from uss_dagster.lake.manifest import Layout, Stored
 from uss_dagster.lake.protocol import Lake
 from uss_dagster.model.schema import Column
@@ -11,6 +12,11 @@ ZONED_TYPES = ("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ_NS")
 
 
 def scan(lake: Lake, stored: Stored, renamed: Mapping[str, str] | None = None) -> str:
+    if stored.external:
+        message = literal(f"{stored.name} was built for Trino. Build it again.")
+        return (
+            f"SELECT {', '.join(f'{_null(c)} AS {identifier(c.name)}' for c in stored.columns)} WHERE error({message})"
+        )
     if stored.layouts:
         return " UNION ALL ".join(_in_place(lake, layout, stored.columns) for layout in stored.layouts)
     held = {column.name for part in stored.parts or (stored,) if part.files for column in part.columns}

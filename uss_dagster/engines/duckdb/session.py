@@ -10,13 +10,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import duckdb
 
-from uss_dagster.engines.duckdb.text import literal
 from uss_dagster.engines.protocol import Row
+from uss_dagster.engines.quoting import literal
 from uss_dagster.errors import UssError
+from uss_dagster.lake.folder import FolderLake
 from uss_dagster.lake.protocol import Lake
+
+if TYPE_CHECKING:
+    from uss_dagster.engines.duckdb.remote import LakeFiles
 
 
 class DuckDBError(UssError):
@@ -51,6 +56,17 @@ class Session:
                 }
             )
             self._connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
+        self._remote: LakeFiles | None = None
+        if not isinstance(lake, FolderLake):
+            self._read_remotely()
+
+    def _read_remotely(self) -> None:
+        from uss_dagster.engines.duckdb.remote import LakeFiles
+        from uss_dagster.lake.s3.lake import S3Lake
+
+        if isinstance(self.lake, S3Lake):
+            self._remote = LakeFiles(self.lake)
+            self._connection.register_filesystem(self._remote)
 
     @contextmanager
     def cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
@@ -61,6 +77,11 @@ class Session:
             try:
                 cursor.execute("SET enable_progress_bar = false")
                 yield cursor
+            except duckdb.Error:
+                if self._remote and (failure := self._remote.failure):
+                    self._remote.failure = None
+                    raise failure from None
+                raise
             finally:
                 with self._guard:
                     self._running.discard(cursor)

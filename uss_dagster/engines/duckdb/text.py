@@ -1,17 +1,10 @@
-"""DuckDB's own SQL for names, values, types and files, where a plan has no word for them."""
+"""DuckDB's own SQL for types and files, where a plan has no word for them."""
 
 import re
 from collections.abc import Iterable
 
+from uss_dagster.engines.quoting import identifier, literal
 from uss_dagster.model.types import DataType
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def literal(value: str | None) -> str:
-    return "NULL" if value is None else "'" + value.replace("'", "''") + "'"
 
 
 def file_list(urls: Iterable[str]) -> str:

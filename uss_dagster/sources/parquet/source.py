@@ -1,10 +1,11 @@
 """Parquet under `bronze/<schema>/<table>/`, which is read where it lies."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import PurePosixPath
 
+from uss_dagster.engines.duckdb.scan import scan
 from uss_dagster.engines.duckdb.session import DuckDBError, Session
 from uss_dagster.engines.duckdb.text import file_list
 from uss_dagster.engines.parallel import Outcome, run_each
@@ -32,8 +33,13 @@ class InPlaceSource:
     origin: Origin = "files"
     is_snapshot = False
 
-    def __init__(self, session: Session, root: str, files: Iterable[File]) -> None:
-        """`files` are other people's files under `root`, the schema's folder."""
+    def __init__(self, session: Session, root: str, files: Iterable[File], *, for_hive: bool = False) -> None:
+        """`files` are other people's files under `root`, the schema's folder.
+
+        With `for_hive`, a table that a Hive connector would misread is copied into a form that it reads.
+        """
+        self._root = root
+        self._for_hive = for_hive
         self._session = session
         self._folders: dict[str, _Folder] = {}
         self._tables: dict[str, ParquetTable] = {}
@@ -66,7 +72,7 @@ class InPlaceSource:
 
     def _load(self, table: Table, bronze: Layer) -> Stored:
         folder = self._folders[table.original]
-        fingerprint = digest(table.name, table.shape, folder.files, folder.ignored)
+        fingerprint = digest(table.name, table.shape, folder.files, folder.ignored, self._for_hive)
         if (current := bronze.published(table.name)) and current.fingerprint == fingerprint:
             return current
         urls = file_list(self._session.lake.url(file.path) for file in folder.files)
@@ -82,7 +88,8 @@ class InPlaceSource:
                 f"{table.name} leaves out {counted(len(folder.ignored), 'file')} not named as Parquet: "
                 f"{listing(folder.ignored, 3)}."
             )
-        return Stored(
+        is_alone = folder.path != self._root and not folder.ignored
+        stored = Stored(
             table.name,
             folder.path,
             columns,
@@ -92,5 +99,14 @@ class InPlaceSource:
             files=tuple(folder.files),
             shape=table.shape,
             layouts=layouts,
+            is_hive_table=is_alone and self._tables[table.original].is_hive_table(columns, layouts),
             warnings=tuple(warnings),
         )
+        return self._copied(stored, bronze) if self._for_hive and not stored.is_hive_table else stored
+
+    def _copied(self, stored: Stored, bronze: Layer) -> Stored:
+        if copy := bronze.reusable(stored.fingerprint):
+            return copy
+        folder = bronze.table_folder(stored.name)
+        rows = self._session.write(scan(bronze.lake, stored), folder)
+        return bronze.finished(replace(stored, folder=folder, rows=rows, layouts=()))

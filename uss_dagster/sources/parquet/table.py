@@ -1,11 +1,13 @@
 """One table from Parquet files whose columns, types and partition folders may differ."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from uss_dagster.engines.duckdb.scan import ZONED_TYPES, read_layout
 from uss_dagster.engines.duckdb.session import Session
+from uss_dagster.engines.duckdb.text import type_sql
 from uss_dagster.errors import UssError
 from uss_dagster.lake.manifest import Layout
 from uss_dagster.model.schema import Column, Table
@@ -30,6 +32,7 @@ class _Sightings:
 class ParquetTable:
     def __init__(self, session: Session, folder: str, paths: Sequence[str]) -> None:
         self._session = session
+        self._folder = folder
         self._groups = read_footers(session, paths)
         self._partitions = {path: partition_values(path.removeprefix(f"{folder}/")) for path in paths}
         # Files may spell one column in different cases, unless some file has both spellings.
@@ -62,6 +65,26 @@ class ParquetTable:
                 kinds = " and ".join(map(str, found))
                 warnings.append(f"{table.name}.{column.name} is held as text, since its files have it as {kinds}.")
         return columns, layouts, warnings
+
+    def is_hive_table(self, columns: Sequence[Column], layouts: Sequence[Layout]) -> bool:
+        """Whether Trino, given the folder and the columns, reads the values that DuckDB does."""
+        # Trino finds a column by its name in lower case, and takes few characters in a folder's name.
+        if self._cased or not all(re.fullmatch(r"\w+( \w+)*", column.original) for column in columns):
+            return False
+        originals = {column.name: column.original.lower() for column in columns}
+        types = {
+            column.name: type_sql(column.type).replace("REAL", "FLOAT").replace("VARBINARY", "BLOB")
+            for column in columns
+        }
+        keys = [originals[name] for name in layouts[0].partitions]
+        shape = re.compile("".join(rf"{re.escape(key)}=[A-Za-z0-9_.-]+/" for key in keys) + "[^/]+")
+        return all(
+            [originals[name] for name in layout.partitions] == keys
+            and any(layout.fills)
+            and all(shape.fullmatch(path.removeprefix(f"{self._folder}/")) for path in layout.paths)
+            and all(native == types[name] for name, native in zip(layout.fills, layout.types, strict=True) if name)
+            for layout in layouts
+        )
 
     def _key(self, name: str) -> str:
         return name if name.lower() in self._cased else name.lower()

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from psycopg2.extensions import cursor as Cursor
 
+from uss_dagster.engines.quoting import identifier
 from uss_dagster.errors import SettingsError, suggestion
 from uss_dagster.model.found import FoundForeignKey, FoundTable, TableId
 from uss_dagster.model.schema import Column
-from uss_dagster.sources.postgres.database import quoted
 from uss_dagster.sources.postgres.types import BaseType, lake_column
 
 _SCHEMAS = "SELECT nspname FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'"
@@ -78,11 +78,11 @@ class Relation:
     def rows(self, condition: str = "true") -> str:
         """What follows FROM, for this table's rows and no others."""
         if self.kind == "p":
-            return f"{quoted(*self.id)} WHERE ({condition})"
+            return f"{identifier(*self.id)} WHERE ({condition})"
         if not self.folded:
-            return f"ONLY {quoted(*self.id)} WHERE ({condition})"
+            return f"ONLY {identifier(*self.id)} WHERE ({condition})"
         oids = ", ".join(str(member.oid) for member in self.members)
-        return f"{quoted(*self.id)} WHERE tableoid IN ({oids}) AND ({condition})"
+        return f"{identifier(*self.id)} WHERE tableoid IN ({oids}) AND ({condition})"
 
     def names(self, numbers: Sequence[int]) -> tuple[str, ...]:
         by_number = {attribute.number: name for name, attribute in self.attributes.items()}

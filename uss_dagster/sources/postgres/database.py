@@ -9,7 +9,7 @@ from psycopg2.extensions import cursor as Cursor
 from psycopg2.extensions import parse_dsn
 from pydantic import SecretStr
 
-from uss_dagster.errors import SettingsError, SourceUnavailableError, UssError
+from uss_dagster.errors import SettingsError, UnavailableError, UssError
 from uss_dagster.settings.values import reveal
 
 OLDEST_VERSION = 13
@@ -44,7 +44,7 @@ class PostgresDatabase:
         try:
             connection = psycopg2.connect(psycopg2.extensions.make_dsn(**options))
         except psycopg2.Error as error:
-            raise SourceUnavailableError(self._refusal(error)) from None
+            raise UnavailableError(self._refusal(error)) from None
         with closing(connection), self.reporting():
             if connection.server_version < OLDEST_VERSION * 10000:
                 raise UssError(f"{self.setting} names a server older than PostgreSQL {OLDEST_VERSION}. Upgrade it.")
@@ -63,7 +63,8 @@ class PostgresDatabase:
                 remedy = "Another session holds a lock on it. Run it again when that has finished."
             elif not error.pgcode or error.pgcode[:2] in ("08", "57"):
                 remedy = "The connection was lost. Check that the server is up, and run it again."
-            raise UssError(f"PostgreSQL failed{' ' + doing if doing else ''}: {cause(error)}. {remedy}") from None
+            kind = UssError if remedy == "Run it again." else UnavailableError
+            raise kind(f"PostgreSQL failed{' ' + doing if doing else ''}: {cause(error)}. {remedy}") from None
 
     def _options(self) -> dict[str, str]:
         url = reveal(self._url, self.setting).strip()
@@ -95,7 +96,3 @@ class PostgresDatabase:
 def cause(error: psycopg2.Error) -> str:
     lines = (error.diag.message_primary or str(error)).strip().splitlines()
     return " ".join((lines or [type(error).__name__])[0].split()).rstrip(".")
-
-
-def quoted(*names: str) -> str:
-    return ".".join('"' + name.replace('"', '""') + '"' for name in names)

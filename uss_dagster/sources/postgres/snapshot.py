@@ -6,10 +6,11 @@ from typing import BinaryIO
 import psycopg2
 from psycopg2.extensions import cursor as Cursor
 
+from uss_dagster.engines.quoting import identifier
 from uss_dagster.errors import UssError
 from uss_dagster.model.schema import Table
 from uss_dagster.sources.postgres.catalog import Relation
-from uss_dagster.sources.postgres.database import cause, quoted
+from uss_dagster.sources.postgres.database import cause
 from uss_dagster.sources.postgres.types import Survey, Transfer, odd_values, transfer
 
 NULL = r"\N"
@@ -44,7 +45,7 @@ class TableReader:
         names = [column.original for column in self.table.columns]
         cursor.execute("SAVEPOINT hold")
         try:
-            cursor.execute(f"SELECT {', '.join(map(quoted, names))} FROM {relation.rows()} LIMIT 0")
+            cursor.execute(f"SELECT {', '.join(map(identifier, names))} FROM {relation.rows()} LIMIT 0")
         except psycopg2.errors.InsufficientPrivilege as error:
             cursor.execute("ROLLBACK TO hold")
             raise UssError(
@@ -81,7 +82,7 @@ class TableReader:
 
     def transfers(self) -> list[Transfer]:
         """Look for the values that decide a column's type or need care, and plan each column."""
-        columns = [(quoted(c.original), c, self._relation.attributes[c.original].base) for c in self.table.columns]
+        columns = [(identifier(c.original), c, self._relation.attributes[c.original].base) for c in self.table.columns]
         looks = {column.name: look for value, column, base in columns if (look := odd_values(value, column, base))}
         surveys = {}
         if looks:

@@ -10,8 +10,9 @@ from pathlib import Path
 from psycopg2.extensions import cursor as Cursor
 
 from uss_dagster.engines.duckdb.session import DuckDBError, Session
-from uss_dagster.engines.duckdb.text import file_list, identifier, literal, type_sql
+from uss_dagster.engines.duckdb.text import file_list, type_sql
 from uss_dagster.engines.parallel import Outcome, run_each
+from uss_dagster.engines.quoting import identifier, literal
 from uss_dagster.errors import UssError, listing
 from uss_dagster.lake.layer import Layer
 from uss_dagster.lake.manifest import Stored

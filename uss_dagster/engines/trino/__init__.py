@@ -1,0 +1,1 @@
+"""Trino: the engine for data that outgrows one machine."""

@@ -1,0 +1,194 @@
+"""Running statements on Trino, and its failures in the user's words."""
+
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import chain
+from urllib.parse import quote, unquote, urlsplit
+
+import requests
+import trino
+
+from uss_dagster.engines.protocol import Result, Row
+from uss_dagster.errors import SettingsError, UnavailableError, UssError
+
+# Trino starts a statement only when its first result is asked for, and serves each page again, so every
+# request is safe to repeat. Together these report a server that has gone silent within half a minute.
+ATTEMPTS = 2
+TIMEOUT_SECONDS = (3.0, 12.0)
+ROWS_PER_FETCH = 10_000
+
+_PASSING = (
+    "SERVER_STARTING_UP", "SERVER_SHUTTING_DOWN", "NO_NODES_AVAILABLE", "REMOTE_HOST_GONE", "REMOTE_TASK_ERROR",
+    "REMOTE_TASK_MISMATCH", "PAGE_TRANSPORT_TIMEOUT", "TOO_MANY_REQUESTS_FAILED", "QUERY_QUEUE_FULL",
+)  # fmt: skip
+_REMEDIES = {
+    r"non-managed Hive table": (
+        "Set hive.non-managed-table-creates-enabled=true and hive.non-managed-table-writes-enabled=true "
+        "in the catalog's properties on the server."
+    ),
+    r"[Cc]atalog .*(not found|does not exist)": "Check trino.catalog, trino.iceberg_catalog and source.trino.",
+    r"[Ss]ession property": "Check trino.session.",
+    r"Access Denied": "Give the user in trino.url that right. On a Hive catalog, see its property hive.security.",
+    r"exceeded .*memory": "Give Trino more memory or nodes, or lower the setting `threads`.",
+    r"s3://": "Check that S3 is running, and the s3.* properties of the catalog on the server.",
+}
+
+
+class TrinoError(UssError):
+    def __init__(self, message: str, name: str = "", cause: str = "") -> None:
+        super().__init__(message)
+        self.name = name
+        self.cause = cause or message
+
+
+@dataclass(frozen=True)
+class TrinoAccess:
+    url: str
+    catalog: str = "hive"
+    iceberg_catalog: str | None = None
+    password: str | None = field(default=None, repr=False)
+    token: str | None = field(default=None, repr=False)
+    ca_file: str | None = None
+    session: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Answer:
+    rows: list[Row]
+    # The query's page in Trino's web interface.
+    link: str
+
+
+class TrinoClient:
+    """Threads may share a client."""
+
+    def __init__(self, access: TrinoAccess) -> None:
+        self.access = access
+        self._url = urlsplit(access.url)
+        self.address = f"{self._url.scheme}://{self._url.netloc.rpartition('@')[2]}"
+        self._password = access.password or (self._url.password and unquote(self._url.password))
+        if (self._password or access.token) and self._url.scheme != "https":
+            raise SettingsError("A password or token for Trino is only sent over HTTPS. Start trino.url with https://.")
+        self._http = requests.Session()
+        self._http.verify = access.ca_file or True
+        self._http.mount(self.address, requests.adapters.HTTPAdapter(pool_maxsize=32))
+        # REQUESTS_CA_BUNDLE would otherwise take the place of the CA file.
+        self._http.trust_env = access.ca_file is None
+        self._running: set[trino.dbapi.Cursor] = set()
+        self._guard = threading.Lock()
+        self._away: UnavailableError | None = None
+
+    def run(self, sql: str, session: Mapping[str, str] | None = None) -> Answer:
+        with self._cursor(sql, session or {}) as cursor:
+            rows = [tuple(row) for row in cursor.fetchall()]
+            return Answer(rows, f"{self.address}/ui/query.html?{quote(str(cursor.query_id))}")
+
+    @contextmanager
+    def stream(self, sql: str) -> Iterator[Result]:
+        with self._cursor(sql, {}) as cursor:
+            batches = iter(lambda: cursor.fetchmany(ROWS_PER_FETCH), [])
+            description = cursor.description or ()
+            rows = map(tuple, chain.from_iterable(batches))
+            yield Result(
+                [column.name for column in description], rows, [str(column.type_code) for column in description]
+            )
+
+    def cancel(self) -> None:
+        with self._guard:
+            running = list(self._running)
+        for cursor in running:
+            self._stop(cursor)
+
+    def close(self) -> None:
+        self._http.close()
+
+    @contextmanager
+    def _cursor(self, sql: str, session: Mapping[str, str]) -> Iterator[trino.dbapi.Cursor]:
+        # Once one statement has waited for a silent server, the others need not.
+        if self._away:
+            raise self._away
+        cursor = self._connect({**session, **self.access.session}).cursor()
+        with self._guard:
+            self._running.add(cursor)
+        try:
+            with self._reporting():
+                cursor.execute(sql)
+                yield cursor
+        finally:
+            with self._guard:
+                self._running.discard(cursor)
+            if cursor.stats and cursor.stats.get("state") not in ("FINISHED", "FAILED"):
+                self._stop(cursor)
+
+    def _stop(self, cursor: trino.dbapi.Cursor) -> None:
+        if not self._away:
+            with suppress(Exception):  # The fault that led here is the one to report.
+                cursor.cancel()
+
+    def _connect(self, session: dict[str, str]) -> trino.dbapi.Connection:
+        user = unquote(self._url.username or "uss")
+        auth: trino.auth.Authentication | None = None
+        if self.access.token:
+            auth = trino.auth.JWTAuthentication(self.access.token)
+        elif self._password:
+            auth = trino.auth.BasicAuthentication(user, self._password)
+        return trino.dbapi.Connection(
+            self._url.hostname or "",
+            self._url.port or (443 if self._url.scheme == "https" else 8080),
+            # A token names its user.
+            user=None if self.access.token and not self._url.username else user,
+            source="uss-dagster",
+            catalog=self.access.catalog,
+            session_properties=session,
+            http_scheme=self._url.scheme,
+            auth=auth,
+            max_attempts=ATTEMPTS,
+            request_timeout=TIMEOUT_SECONDS,
+            http_session=self._http,
+            timezone="UTC",
+        )
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        server = f"Trino at {self.address}"
+        try:
+            yield
+        except trino.exceptions.TrinoQueryError as error:
+            raise self._query_failure(error) from None
+        except trino.exceptions.TrinoDataError as error:
+            raise TrinoError(f"{error}. Cast that column to varchar.") from None
+        except (trino.exceptions.HttpError, trino.exceptions.Error, OSError) as error:
+            if re.match(r"error 40[13]", str(error)):
+                raise UssError(
+                    f"{server} did not accept the credentials. Check the user in trino.url, "
+                    "and trino.password or trino.token."
+                ) from None
+            if re.search("SSLError|TLS CA", str(error)):
+                raise UssError(f"{server} failed the TLS check. Check trino.url, and trino.ca_file.") from None
+            cause = re.search(
+                r"Connection refused|timed out|Connection aborted|error \d+|Failed to resolve", str(error)
+            )
+            self._away = UnavailableError(
+                f"{server} does not answer ({cause[0].lower() if cause else type(error).__name__}). "
+                "Check that it is running, and trino.url."
+            )
+            raise self._away from None
+
+    def _query_failure(self, error: trino.exceptions.TrinoQueryError) -> UssError:
+        cause = " ".join(error.message.split())[:600].rstrip(".")
+        if error.error_name in _PASSING:
+            return UnavailableError(
+                f"Trino at {self.address} is not ready: {cause}. Check its nodes, and run it again."
+            )
+        innermost = error.failure_info or {}
+        while innermost.get("cause"):
+            innermost = innermost["cause"]
+        if (detail := " ".join(innermost.get("message", "").split())[:200].rstrip(".")) not in cause:
+            cause = f"{cause} ({detail})"
+        remedy = next((f" {remedy}" for sign, remedy in _REMEDIES.items() if re.search(sign, cause)), "")
+        if "Connection refused" in cause or "Unable to execute HTTP request" in cause:
+            return UnavailableError(f"Trino cannot reach S3 or its metastore: {cause}.{remedy}")
+        return TrinoError(f"Trino: {cause}.{remedy}", error.error_name or "", cause)

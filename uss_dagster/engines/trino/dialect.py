@@ -1,0 +1,40 @@
+"""Plans as Trino's SQL."""
+
+from collections.abc import Callable
+
+from sqlglot import exp
+
+from uss_dagster.engines import sql
+from uss_dagster.engines.sql import Function
+
+
+def _concatenated(separator: str, *fields: str) -> str:
+    # concat_ws refuses a result above 1 MB, which only text and binary can reach.
+    if any("REPLACE(" in field or "to_hex(" in field for field in fields):
+        return f"array_join(ARRAY[{', '.join(fields)}], {separator})"
+    return f"concat_ws({separator}, {', '.join(fields)})"
+
+
+# Trino puts a plus before a year of five digits.
+_TEMPORAL_TEXT = "ltrim(CAST({0} AS VARCHAR), '+')"
+
+FUNCTIONS: sql.Spellings = {
+    Function.BINARY_TEXT: "to_hex({0})",
+    Function.FLOAT_TEXT: (
+        "CASE WHEN is_nan({0}) THEN '7FF8000000000000' WHEN {0} = 0 THEN '0000000000000000' "
+        "ELSE to_hex(to_ieee754_64(CAST({0} AS DOUBLE))) END"
+    ),
+    Function.DATE_TEXT: _TEMPORAL_TEXT,
+    Function.TIMESTAMP_TEXT: _TEMPORAL_TEXT,
+    Function.SHA256: "sha256(to_utf8({0}))",
+    Function.RANDOM_UUID: "CAST(uuid() AS VARBINARY)",
+    Function.EACH: "transform({0}, {1} -> {2})",
+    Function.SORTED: "array_sort({0})",
+    Function.JOINED: "array_join(ARRAY[CAST(cardinality({0}) AS VARCHAR)] || {0}, '|')",
+    Function.MAP_VALUE: "element_at({0}, {1})",
+    "concat_ws": _concatenated,
+}
+
+
+def render(query: exp.Expr, relation: Callable[[str, str], str] | None = None, *, pretty: bool = False) -> str:
+    return sql.render(query, "trino", FUNCTIONS, relation, pretty=pretty)

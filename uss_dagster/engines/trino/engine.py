@@ -1,0 +1,97 @@
+"""The Trino engine."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from uss_dagster.engines.protocol import Inputs, Result, Row, Written
+from uss_dagster.engines.trino.client import TrinoClient
+from uss_dagster.engines.trino.publishing import Publisher
+from uss_dagster.engines.trino.tables import HiveTables
+from uss_dagster.engines.trino.text import typed
+from uss_dagster.lake.manifest import SILVER, Stored, own_folder
+from uss_dagster.lake.protocol import Lake
+from uss_dagster.model.schema import Column
+
+if TYPE_CHECKING:
+    from sqlglot import exp
+
+USUAL_CONCURRENCY = 3
+
+
+class TrinoEngine:
+    """Its methods import the dialect when they need it, since `run_sql` does without SQLGlot."""
+
+    name = "trino"
+
+    def __init__(self, client: TrinoClient, lake: Lake, keep_for: timedelta, threads: int | None = None) -> None:
+        self.client = client
+        self.concurrency = threads or USUAL_CONCURRENCY
+        self._lake = lake
+        self._keep_for = keep_for
+        self._tables = HiveTables(client, lake)
+        # Trino's default, gzip, doubles the time that a table takes to write.
+        self._writing = {
+            f"{self._tables.catalog}.compression_codec": "SNAPPY",
+            f"{self._tables.catalog}.collect_column_statistics_on_write": "false",
+        }
+
+    def render(self, query: exp.Query, *, pretty: bool = False) -> str:
+        from uss_dagster.engines.trino.dialect import render
+
+        return render(query, pretty=pretty)
+
+    def register(self, stored: Stored) -> str:
+        return self._tables.register(stored)
+
+    def write(self, query: exp.Query, inputs: Inputs, folder: str, columns: Sequence[Column]) -> Written:
+        from uss_dagster.engines.trino.splitting import split
+
+        step = ("_steps", f"step {secrets.token_hex(8)}")
+        if (halves := split(query, inputs, step)) is None:
+            return self.write_sql(self._on_tables(query, inputs), folder, columns)
+        scratch = f"{_scratch(folder.split('/')[1])}/{step[1].replace(' ', '_')}"
+        rows = self.write(halves.head, inputs, scratch, halves.columns).rows
+        head = Stored(step[1], scratch, halves.columns, rows, "", "", tuple(self._lake.files(scratch)))
+        return self.write(halves.rest, {**inputs, step: head}, folder, columns)
+
+    def write_sql(self, sql: str, folder: str, columns: Sequence[Column]) -> Written:
+        positions = {column.name: f"c{index}" for index, column in enumerate(columns)}
+        values = typed(columns, lambda column: positions[column.name])
+        query = f"SELECT {values} FROM ({sql}) AS plan({', '.join(positions.values())})"
+        answer = self._tables.create(folder, columns, query, self._writing)
+        return Written(answer.rows[0][0], answer.link)
+
+    def fetch(self, query: exp.Query, inputs: Inputs) -> list[Row]:
+        return self.client.run(self._on_tables(query, inputs)).rows
+
+    def publish(self, schema: str) -> None:
+        Publisher(self.client, self._tables, self._lake, schema, self._keep_for).publish()
+        self._lake.delete(file.path for file in self._lake.files(_scratch(schema)))
+
+    def run_sql(self, sql: str) -> AbstractContextManager[Result]:
+        return self.client.stream(sql.strip().rstrip("; \t\r\n"))
+
+    def cancel(self) -> None:
+        self.client.cancel()
+
+    def close(self) -> None:
+        self.client.close()
+
+    def _on_tables(self, query: exp.Query, inputs: Inputs) -> str:
+        from uss_dagster.engines.trino.dialect import render
+
+        def relation(schema: str, table: str) -> str:
+            self._tables.register(inputs[schema, table])
+            return self._tables.relation(inputs[schema, table])
+
+        return render(query, relation)
+
+
+def _scratch(schema: str) -> str:
+    """Where the halves of split queries lie. Only the holder of the schema's lock writes there."""
+    return f"{own_folder(SILVER, schema)}/scratch"

@@ -1,0 +1,45 @@
+"""Cutting a long chain of joins into queries that fit Trino's limit of 150 stages."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from uss_dagster.engines import sql
+from uss_dagster.engines.protocol import Inputs
+from uss_dagster.model.schema import Column
+
+# A join costs up to two stages, and planning slows down well before the limit.
+MOST_JOINS = 24
+
+
+@dataclass(frozen=True)
+class Split:
+    head: exp.Select
+    columns: tuple[Column, ...]
+    # It reads the head's rows as the table that `split` was given.
+    rest: exp.Select
+
+
+def split(query: exp.Query, inputs: Inputs, table: tuple[str, str]) -> Split | None:
+    """For a plan that joins stored tables, names the table of each column, and has no other clause."""
+    joins = query.args.get("joins") or []
+    if len(joins) <= MOST_JOINS or not isinstance(query, exp.Select) or query.args.get("with_"):
+        return None
+    sources = [query.args["from_"].this, *(join.this for join in joins[:MOST_JOINS])]
+    if not all(isinstance(source, exp.Table) for source in sources):
+        return None
+    early: Mapping[str, Mapping[str, Column]] = {
+        source.alias: {column.name: column for column in inputs[source.db, source.name].columns} for source in sources
+    }
+    rest = query.copy()
+    rest.set("joins", rest.args["joins"][MOST_JOINS:])
+    rest.from_(sql.table(*table), copy=False)
+    carried: dict[tuple[str, str], Column] = {}
+    for used in list(rest.find_all(exp.Column)):
+        if used.table in early:
+            kept = Column(f"c{len(carried)}", early[used.table][used.name].type)
+            used.replace(sql.column(carried.setdefault((used.table, used.name), kept).name, table[1]))
+    head = sql.select([sql.column(name, alias) for alias, name in carried], sources[0].copy())
+    head.set("joins", [join.copy() for join in joins[:MOST_JOINS]])
+    return Split(head, tuple(carried.values()), rest)

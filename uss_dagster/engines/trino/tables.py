@@ -1,0 +1,151 @@
+"""The Hive external tables over the lake's folders. They lie in a schema of their own, behind the views."""
+
+import threading
+from collections.abc import Mapping, Sequence
+
+from uss_dagster.engines.quoting import identifier, literal
+from uss_dagster.engines.trino.client import Answer, TrinoClient
+from uss_dagster.engines.trino.text import type_sql, typed
+from uss_dagster.errors import SettingsError, suggestion
+from uss_dagster.lake.manifest import Stored
+from uss_dagster.lake.protocol import Lake
+from uss_dagster.model.digest import digest
+from uss_dagster.model.names import plain_name
+from uss_dagster.model.schema import STAGE, Column
+
+
+def hidden_schema(schema: str) -> str:
+    return f"_uss_{schema}"
+
+
+class HiveTables:
+    """A table's name follows from its folder and columns, so whatever is missing can be registered again."""
+
+    def __init__(self, client: TrinoClient, lake: Lake) -> None:
+        self._client = client
+        self._lake = lake
+        self.catalog = client.access.catalog
+        self._present: dict[str, set[str]] = {}
+        self._guard = threading.Lock()
+        self._registering: dict[str, threading.Lock] = {}
+
+    def present(self, schema: str) -> set[str]:
+        """The tables behind one of the lake's schemas."""
+        with self._guard:
+            if schema not in self._present:
+                if not self._present:
+                    self._check_catalog()
+                hidden = identifier(self.catalog, hidden_schema(schema))
+                self._client.run(f"CREATE SCHEMA IF NOT EXISTS {hidden}")
+                self._present[schema] = {name for (name,) in self._client.run(f"SHOW TABLES FROM {hidden}").rows}
+            return self._present[schema]
+
+    def name(self, stored: Stored) -> str:
+        # Partitions are listed once, when the table is registered.
+        partitions = [part.folder for part in stored.parts], stored.layouts and stored.version
+        return self._name(stored.folder, stored.columns, *(partitions if any(partitions) else ()))
+
+    def relation(self, stored: Stored) -> str:
+        """What follows FROM to read the table. Call `register` before it is run."""
+        if stored.external:
+            return f"({stored.external})"
+        if not stored.all_files:
+            return f"(SELECT {typed(stored.columns, lambda _: 'NULL')} WHERE false)"
+        if stored.layouts and not stored.is_hive_table:
+            message = literal(f"{stored.name} was built for DuckDB. Build it again.")
+            return f"(SELECT {typed(stored.columns, lambda _: 'NULL')} WHERE CAST(fail({message}) AS boolean))"
+        table = self._qualified(stored.folder, self.name(stored))
+        if stored.layouts:
+            return f"(SELECT {typed(stored.columns, lambda c: identifier(c.original.lower()))} FROM {table})"
+        if stored.parts:
+            # One scan, whatever the number of stages. A union would spend a query stage on each.
+            names = ", ".join(identifier(column.name) for column in stored.columns)
+            parts = (part.folder.rpartition("/build=")[2].replace(f"/{STAGE}=", "/") for part in stored.parts)
+            return f"(SELECT {names} FROM {table} WHERE build || '/' || {STAGE} IN ({', '.join(map(literal, parts))}))"
+        return table
+
+    def register(self, stored: Stored) -> str:
+        """Make sure that `relation` can be read. Returns a link to the statement, if one was needed."""
+        if stored.external or not stored.all_files or (stored.layouts and not stored.is_hive_table):
+            return ""
+        schema, name = _schema_of(stored.folder), self.name(stored)
+        present = self.present(schema)
+        with self._registering.setdefault(name, threading.Lock()):
+            if name in present and not _partitions(stored):
+                return ""
+            # A build may have been stopped between the two statements, so a view proves the second.
+            if f"{name}_ready" in present:
+                return ""
+            link = self._declare(stored, name)
+            present.add(name)
+            if _partitions(stored):
+                hidden = hidden_schema(schema)
+                sync = f"{identifier(self.catalog)}.system.sync_partition_metadata"
+                self._client.run(f"CALL {sync}({literal(hidden)}, {literal(name)}, 'ADD')")
+                ready = identifier(self.catalog, hidden, f"{name}_ready")
+                self._client.run(f"CREATE OR REPLACE VIEW {ready} AS SELECT true AS ready")
+                present.add(f"{name}_ready")
+            return link
+
+    def create(self, folder: str, columns: Sequence[Column], query: str, session: Mapping[str, str]) -> Answer:
+        """Write a query's rows to a new folder."""
+        present, name = self.present(_schema_of(folder)), self._name(folder, columns)
+        answer = self._client.run(
+            f"CREATE TABLE {self._qualified(folder, name)} WITH ({self._properties(folder)}) AS {query}", session
+        )
+        present.add(name)
+        return answer
+
+    def drop(self, schema: str, name: str) -> None:
+        """An external table's files stay."""
+        kind = "VIEW" if name.endswith("_ready") else "TABLE"
+        self._client.run(f"DROP {kind} IF EXISTS {identifier(self.catalog, hidden_schema(schema), name)}")
+        self.present(schema).discard(name)
+
+    def _declare(self, stored: Stored, name: str) -> str:
+        partitions = _partitions(stored)
+        columns = {c.original.lower() if stored.layouts else c.name: type_sql(c.type) for c in stored.columns}
+        columns = {n: kind for n, kind in columns.items() if n not in partitions} | dict.fromkeys(partitions, "varchar")
+        properties = self._properties(stored.folder)
+        if partitions:
+            properties += f", partitioned_by = ARRAY[{', '.join(map(literal, partitions))}]"
+        declared = ", ".join(f"{identifier(column)} {kind}" for column, kind in columns.items())
+        table = self._qualified(stored.folder, name)
+        return self._client.run(f"CREATE TABLE IF NOT EXISTS {table} ({declared}) WITH ({properties})").link
+
+    def _name(self, folder: str, columns: Sequence[Column], *more: object) -> str:
+        table = folder.rpartition("=")[2] if "/build=" in folder else [*folder.split("/"), ""][2]
+        described = digest(self._lake.url(folder), [(column.name, column.type) for column in columns], more)
+        return f"{plain_name(table)[:100]}_{described[:16]}"
+
+    def _qualified(self, folder: str, name: str) -> str:
+        return identifier(self.catalog, hidden_schema(_schema_of(folder)), name)
+
+    def _properties(self, folder: str) -> str:
+        return f"format = 'PARQUET', external_location = {literal(self._lake.url(folder))}"
+
+    def _check_catalog(self) -> None:
+        rows = self._client.run(f"SHOW SESSION LIKE {literal(f'{self.catalog}.timestamp_precision')}").rows
+        server = f"Trino at {self._client.address}"
+        if not rows:
+            catalogs = [name for (name,) in self._client.run("SHOW CATALOGS").rows]
+            if self.catalog in catalogs:
+                raise SettingsError(f"The catalog {self.catalog} of {server} is no Hive catalog. Change trino.catalog.")
+            advice = suggestion(self.catalog, catalogs)
+            raise SettingsError(f"{server} has no catalog {self.catalog}. Change trino.catalog. {advice}")
+        if (precision := rows[0][1].upper()) != "MICROSECONDS":
+            raise SettingsError(
+                f"The catalog {self.catalog} of {server} holds timestamps in {precision.lower()}, and the lake's "
+                "have six digits. Set hive.timestamp-precision=MICROSECONDS in the catalog's properties."
+            )
+
+
+def _schema_of(folder: str) -> str:
+    return plain_name(folder.split("/")[1])
+
+
+def _partitions(stored: Stored) -> list[str]:
+    if stored.parts:
+        return ["build", STAGE]
+    originals = {column.name: column.original.lower() for column in stored.columns}
+    return [originals[name] for layout in stored.layouts[:1] for name in layout.partitions]

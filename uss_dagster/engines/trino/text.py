@@ -1,0 +1,26 @@
+"""Trino's own SQL for types and for lists of columns."""
+
+from collections.abc import Callable, Sequence
+
+from uss_dagster.engines.quoting import identifier
+from uss_dagster.model.schema import Column
+from uss_dagster.model.types import DataType
+
+
+def type_sql(of: DataType, *, iceberg: bool = False) -> str:
+    children = [type_sql(child, iceberg=iceberg) for child in of.children]
+    if of.kind == "row":
+        children = [f"{identifier(name)} {child}" for name, child in zip(of.names, children, strict=True)]
+    if children:
+        return f"{of.kind}({', '.join(children)})"
+    if iceberg and of.kind in ("tinyint", "smallint"):
+        return "integer"
+    return "timestamp(6)" if of.kind == "timestamp" else str(of)
+
+
+def typed(columns: Sequence[Column], value: Callable[[Column], str], *, iceberg: bool = False) -> str:
+    """A select list that gives each column its type and name."""
+    return ", ".join(
+        f"CAST({value(column)} AS {type_sql(column.type, iceberg=iceberg)}) AS {identifier(column.name)}"
+        for column in columns
+    )

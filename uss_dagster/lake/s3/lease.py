@@ -1,0 +1,87 @@
+"""A lock in S3. Its holder keeps rewriting it, so that one whose holder has died runs out by itself."""
+
+from __future__ import annotations
+
+import json
+import logging
+import threading
+import time
+import uuid
+from contextlib import suppress
+from typing import TYPE_CHECKING, Self
+
+from uss_dagster.errors import UssError
+from uss_dagster.lake.manifest import SILVER
+from uss_dagster.lake.protocol import ChangedMeanwhileError
+
+if TYPE_CHECKING:
+    from uss_dagster.lake.s3.lake import S3Lake
+
+log = logging.getLogger(__name__)
+
+LEASE_FORMAT = 1
+RENEW_SECONDS = 2
+# By the server's clock, so the builders' clocks need not agree.
+LAPSE_SECONDS = 12
+POLL_SECONDS = 0.5
+
+
+class Lease:
+    def __init__(self, lake: S3Lake, name: str) -> None:
+        self._lake = lake
+        self._name = name
+        self._path = f"{SILVER}/_uss/locks/{name}.json"
+        self._tag = ""
+        self._holder = uuid.uuid4().hex
+        self._released = threading.Event()
+        self._renewer = threading.Thread(target=self._keep, daemon=True)
+        self._guard = threading.Lock()
+        self._renewed = 0.0
+        self._lost = False
+
+    def __enter__(self) -> Self:
+        has_waited = False
+        while True:
+            held = self._lake.read(self._path)
+            if held is None or held.age > LAPSE_SECONDS:
+                with suppress(ChangedMeanwhileError):
+                    self._write(held.tag if held else None)
+                    break
+            if not has_waited:
+                log.info("Waiting for another build, which holds %s.", self._name)
+                has_waited = True
+            time.sleep(POLL_SECONDS)
+        self._renewer.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._released.set()
+        with suppress(UssError):
+            # The renewer may be waiting for a server that has gone, and then the lease runs out anyway.
+            self._renewer.join(RENEW_SECONDS)
+            if not self._renewer.is_alive() and not self.is_lost:
+                self._lake.delete([self._path])
+
+    @property
+    def is_lost(self) -> bool:
+        if time.time() - self._renewed > LAPSE_SECONDS / 2:
+            self._renew()
+        return self._lost
+
+    def _keep(self) -> None:
+        while not self._lost and not self._released.wait(RENEW_SECONDS):
+            with suppress(UssError):
+                self._renew()
+
+    def _renew(self) -> None:
+        with self._guard:
+            try:
+                self._write(self._tag)
+            except ChangedMeanwhileError:
+                self._lost = True
+
+    def _write(self, tag: str | None) -> None:
+        now = time.time()
+        content = json.dumps({"format": LEASE_FORMAT, "holder": self._holder, "renewed": now})
+        self._tag = self._lake.swap(self._path, content.encode(), tag)
+        self._renewed = now

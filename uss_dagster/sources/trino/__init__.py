@@ -1,0 +1,1 @@
+"""A schema of any Trino connector, as a source."""

@@ -1,0 +1,92 @@
+"""From a Trino schema to bronze. Trino copies the rows, unless they lie in the bronze layer already."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from uss_dagster.engines import sql
+from uss_dagster.engines.encoding import encode
+from uss_dagster.engines.parallel import Outcome, run_each
+from uss_dagster.engines.quoting import identifier
+from uss_dagster.engines.trino.client import TrinoError
+from uss_dagster.engines.trino.engine import TrinoEngine
+from uss_dagster.engines.trino.text import typed
+from uss_dagster.errors import UssError
+from uss_dagster.lake.layer import Layer
+from uss_dagster.lake.manifest import BRONZE, Stored
+from uss_dagster.lake.protocol import Lake
+from uss_dagster.model.digest import digest
+from uss_dagster.model.found import FoundTable
+from uss_dagster.model.schema import Origin, Table
+from uss_dagster.sources.folders import foreign_files
+from uss_dagster.sources.trino.catalog import read_definitions
+from uss_dagster.sources.trino.types import transfer
+
+
+class TrinoSource:
+    origin: Origin = "trino"
+    # Trino has no snapshot across tables, but they are still committed together.
+    is_snapshot = True
+
+    def __init__(self, engine: TrinoEngine, lake: Lake, place: Sequence[str], setting: str, *, in_place: bool) -> None:
+        """`place` is a catalog and a schema. `in_place` says that the star's engine can read Trino's tables."""
+        self._engine = engine
+        self._catalog, schema = place
+        self._in_place = in_place
+        self._definitions = read_definitions(engine.client, self._catalog, schema, setting)
+        root = f"{lake.url(BRONZE)}/"
+        # The folders in the bronze layer that are tables of this source.
+        self.folders = {
+            name: f"{BRONZE}/{definition.location.removeprefix(root)}".rstrip("/")
+            for name, definition in self._definitions.items()
+            if definition.location.startswith(root)
+        }
+
+    def tables(self) -> Sequence[FoundTable]:
+        return [definition.found for definition in self._definitions.values()]
+
+    def load(self, tables: Sequence[Table], bronze: Layer) -> Outcome[str, Stored]:
+        tasks = ((table.name, partial(self._load, table, bronze)) for table in tables)
+        return run_each("Extracting", tasks, self._engine.concurrency, self._engine.cancel)
+
+    def _load(self, table: Table, bronze: Layer) -> Stored:
+        types = self._definitions[table.original].types
+        values = typed(table.columns, lambda c: transfer(identifier(c.original), types[c.original])[0])
+        query = f"SELECT {values} FROM {identifier(self._catalog, table.source_schema, table.original)}"
+        try:
+            if self._in_place and table.original in self.folders:
+                return self._described(table, query, bronze)
+            return self._copied(table, query, bronze)
+        except TrinoError as error:
+            raise UssError(f"{table.name} could not be read. {error} A table or column can go under exclude.") from None
+
+    def _described(self, table: Table, query: str, bronze: Layer) -> Stored:
+        folder = self.folders[table.original]
+        # A partition can be added or dropped with no change to the files, so the rows count too.
+        counted = self._engine.client.run(f"SELECT count(*) FROM ({query})")
+        [(rows,)] = counted.rows
+        version = digest(table.name, table.shape, query, foreign_files(bronze.lake, folder), rows)
+        if (current := bronze.published(table.name)) and current.version == version:
+            return current
+        return Stored(
+            table.name,
+            folder,
+            table.columns,
+            rows,
+            version,
+            version,
+            shape=table.shape,
+            external=query,
+            link=counted.link,
+        )
+
+    def _copied(self, table: Table, query: str, bronze: Layer) -> Stored:
+        folder = bronze.table_folder(table.name)
+        written = self._engine.write_sql(query, folder, table.columns)
+        files = tuple(bronze.lake.files(folder))
+        copy = Stored(table.name, folder, table.columns, written.rows, "", "", files, table.shape, link=written.link)
+        # Over each row's text, since Trino's checksum of a row misses values that swap rows.
+        checksum = sql.call("checksum", encode([(sql.column(column.name), column) for column in table.columns]))
+        [(content,)] = self._engine.fetch(sql.select([checksum], sql.table(BRONZE, "copy")), {(BRONZE, "copy"): copy})
+        version = digest(table.name, table.shape, written.rows, content)
+        return bronze.reusable(version) or bronze.finished(replace(copy, fingerprint=version, version=version))
