@@ -3,13 +3,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo test lint lock stack stack-down
+.PHONY: demo test bench lint lock stack stack-down
 
 demo: $(INSTALLED)
 	$(BIN)/uss demo
 
 test: $(INSTALLED)
 	tools/stack run $(BIN)/pytest -n 2 $(TESTS)
+
+bench: $(INSTALLED)
+	$(BIN)/pip install --quiet --disable-pip-version-check 'tpchgen-cli>=2'
+	tools/stack run $(BIN)/python -m benchmarks $(CASES)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -28,6 +28,11 @@ def site(tmp_path):
     return Site(tmp_path)
 
 
+@pytest.fixture
+def trino_site(tmp_path):
+    return Site(tmp_path, "trino")
+
+
 @pytest.fixture(params=ENGINES)
 def any_site(request, tmp_path):
     """A project on each engine in turn."""

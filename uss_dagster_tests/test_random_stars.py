@@ -2,8 +2,8 @@ from random import Random
 
 import pytest
 
-from uss_dagster_tests.support.generated import install, random_schema
-from uss_dagster_tests.support.oracle import assert_star
+from uss_dagster_tests.support.generated import erp_schema, install, random_schema
+from uss_dagster_tests.support.oracle import Key, Schema, Table, assert_star
 
 
 def check(site, seed):
@@ -22,3 +22,36 @@ def check(site, seed):
 @pytest.mark.parametrize("seed", range(40))
 def test_every_link_is_a_walk_along_its_path(site, seed):
     check(site, seed)
+
+
+@pytest.mark.parametrize("seed", [101, 102])
+def test_on_trino(trino_site, seed):
+    check(trino_site, seed)
+
+
+def test_a_wide_table_without_a_key(any_site):
+    schema = Schema({"wide": Table([f"c{at}" for at in range(300)], [tuple(range(300))] * 2)}, [])
+    install(any_site, schema)
+    any_site.build()
+
+    assert_star(any_site, schema)
+
+
+def test_an_erp_schema(site):
+    schema = erp_schema(Random(1))
+    install(site, schema)
+    site.build()
+
+    assert len(site.model().roles) == 170
+    assert_star(site, schema)
+
+
+def test_more_joins_than_one_query_on_trino_takes(trino_site, monkeypatch):
+    monkeypatch.setattr("uss_dagster.engines.trino.splitting.MOST_JOINS", 2)
+    names = [f"t{at}" for at in range(6)]
+    tables = {name: Table(["id", "next"], [(1, 2), (2, 1), (3, None)], ("id",)) for name in names}
+    schema = Schema(tables, [Key(name, ("next",), names[at - 1], ("id",)) for at, name in enumerate(names)])
+    install(trino_site, schema)
+    trino_site.build()
+
+    assert_star(trino_site, schema)

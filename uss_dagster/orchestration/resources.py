@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
-from functools import partial
 from typing import Any
 
 import dagster as dg
@@ -123,7 +122,13 @@ class Resources:
             from uss_dagster.engines.trino.client import TrinoAccess
 
             trino = TrinoAccess(**{each.name: getattr(resources[TRINO], each.name) for each in fields(TrinoAccess)})
-        s3 = resources[S3].get_client if S3 in resources else partial(s3_client, self.settings.s3)
+
+        def s3() -> Any:
+            if S3 not in resources:
+                return s3_client(self.settings.s3)
+            # In a run, Dagster hands over the resource's client in its place.
+            return resources[S3].get_client() if hasattr(resources[S3], "get_client") else resources[S3]
+
         return Project(
             self.settings,
             lake=open_lake(resources[LAKE].location, s3),

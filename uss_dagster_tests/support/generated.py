@@ -56,3 +56,22 @@ def install(site, schema, unlinked=()):
 
 def label(key):
     return f"{key.table}({', '.join(key.columns)})"
+
+
+def erp_schema(random, count=170, keys=700):
+    """Audit columns that reference one users table, which makes a role each, and a cycle of 20 tables."""
+    names = ["users", *(f"t{number:03}" for number in range(1, count))]
+    targets = {name: ["users", "users"][name == "users" :] for name in names}
+    for at in range(1, 21):
+        targets[names[at]].append(names[at % 20 + 1])
+    while sum(map(len, targets.values())) < keys:
+        at = random.randrange(21, count)
+        if (target := names[random.randrange(1, at)]) not in targets[names[at]]:
+            targets[names[at]].append(target)
+    tables, foreign = {}, []
+    for name in names:
+        columns = [f"f{number}" for number in range(len(targets[name]))]
+        rows = [(row, *(random.choice([1, 2, 2, None]) for _ in columns)) for row in (1, 2)]
+        tables[name] = Table(["id", *columns], rows, ("id",))
+        foreign += [Key(name, (c,), target, ("id",)) for c, target in zip(columns, targets[name], strict=True)]
+    return Schema(tables, foreign)

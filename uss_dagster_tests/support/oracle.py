@@ -51,17 +51,16 @@ class Schema:
         return declared.get(key)
 
     def shortest(self, start):
-        """Lists every path, by length and then in key order, and keeps the first to each table."""
+        """Paths by length and then in key order. Only the first to each table is kept, and led further."""
         best, paths = {}, [()]
         while paths:
-            paths = [
+            longer = [
                 (*path, key)
                 for path in paths
                 for key in self.keys_of(path[-1].target if path else start)
-                if not self.role_of(key) and key.target not in (start, *(hop.target for hop in path))
+                if not self.role_of(key) and key.target != start
             ]
-            for path in paths:
-                best.setdefault(path[-1].target, path)
+            paths = [path for path in longer if best.setdefault(path[-1].target, path) is path]
         return best
 
     def links(self, start):

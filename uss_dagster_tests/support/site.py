@@ -40,6 +40,9 @@ class Site:
         s3 = {name: found[f"S3_{name.upper()}"] for name in ("endpoint", "access_key", "secret_key")}
         return self.set(lake=f"s3://tests/{secrets.token_hex(6)}", s3=s3)
 
+    def trino(self, **settings):
+        return self.set(trino=self.settings["trino"] | settings)
+
     def set(self, **settings):
         self.settings |= settings
         self.file.write_text(yaml.safe_dump(self.settings))

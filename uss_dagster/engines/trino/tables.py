@@ -13,6 +13,9 @@ from uss_dagster.model.digest import digest
 from uss_dagster.model.names import plain_name
 from uss_dagster.model.schema import STAGE, Column
 
+# The check takes Trino most of a second, so a process makes it once.
+_fit_catalogs: set[tuple[str, str, str]] = set()
+
 
 def hidden_schema(schema: str) -> str:
     return f"_uss_{schema}"
@@ -125,6 +128,9 @@ class HiveTables:
         return f"format = 'PARQUET', external_location = {literal(self._lake.url(folder))}"
 
     def _check_catalog(self) -> None:
+        identity = (self._client.address, self.catalog, str(self._client.access.session))
+        if identity in _fit_catalogs:
+            return
         rows = self._client.run(f"SHOW SESSION LIKE {literal(f'{self.catalog}.timestamp_precision')}").rows
         server = f"Trino at {self._client.address}"
         if not rows:
@@ -138,6 +144,7 @@ class HiveTables:
                 f"The catalog {self.catalog} of {server} holds timestamps in {precision.lower()}, and the lake's "
                 "have six digits. Set hive.timestamp-precision=MICROSECONDS in the catalog's properties."
             )
+        _fit_catalogs.add(identity)
 
 
 def _schema_of(folder: str) -> str:

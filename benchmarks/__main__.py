@@ -1,0 +1,18 @@
+import argparse
+import os
+
+from benchmarks import sources, star
+
+CASES = {case.__name__: case for module in (star, sources) for case in module.CASES}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks")
+parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of: {', '.join(CASES)} (default: all)")
+parser.add_argument("--runs", type=int, default=3, help="how often each side runs")
+arguments = parser.parse_args()
+if unknown := set(arguments.cases) - set(CASES):
+    parser.error(f"there is no case {', '.join(unknown)}")
+
+os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "DAGSTER_DISABLE_TELEMETRY": "1", "STACK_JAVA_OPTIONS": ""}
+for name in arguments.cases or CASES:
+    for line in CASES[name](arguments.runs):
+        print(f"{name:<12} {line}", flush=True)

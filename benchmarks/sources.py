@@ -1,0 +1,36 @@
+"""From a source to bronze."""
+
+from benchmarks.measuring import Run, compare, empty_dagster_run, materialize, new_site, timed
+from uss_dagster_tests.support.databases import Database
+
+ROWS = """
+SELECT n AS id, n % 1000 AS customer, DATE '2020-01-01' + n % 2000 AS day, (n % 100000 / 100.0)::numeric(12, 2) AS amount,
+       md5(n::text) AS note, TIMESTAMPTZ '2024-01-01' + n * INTERVAL '1 second' AS changed, n % 2 = 0 AS paid
+FROM generate_series(1, {}) AS n
+"""
+
+
+def postgres(runs):
+    with Database() as database:
+
+        def fill(rows):
+            database(f"DROP TABLE IF EXISTS t; CREATE UNLOGGED TABLE t AS {ROWS.format(rows)}")
+            database("VACUUM ANALYZE t")
+
+        def extract():
+            return materialize(new_site("postgres").source(database), "bronze/bench/t")
+
+        def ours():
+            run = extract()
+            return Run(run.seconds - empty_dagster_run().seconds, run.megabytes)
+
+        def copy():
+            return timed("psql", database.url, "-o", "/dev/null", "-c", "COPY t TO STDOUT (FORMAT csv)")
+
+        fill(2_000_000)
+        yield compare("2 million rows less an empty run, against psql's COPY", ours, copy, runs, 1.4)
+        fill(20_000_000)
+        yield f"20 million rows: {extract().megabytes:.0f} MB"
+
+
+CASES = (postgres,)
