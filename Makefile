@@ -12,7 +12,7 @@ test: $(INSTALLED)
 	tools/stack run $(BIN)/pytest -n 2 $(TESTS)
 
 bench: $(INSTALLED)
-	$(BIN)/pip install --quiet --disable-pip-version-check 'tpchgen-cli>=2'
+	$(BIN)/pip install --quiet --disable-pip-version-check 'tpchgen-cli>=3'
 	tools/stack run $(BIN)/python -m benchmarks $(CASES)
 
 lint: $(INSTALLED)

@@ -4,8 +4,9 @@ from benchmarks.measuring import Run, compare, empty_dagster_run, materialize, n
 from uss_dagster_tests.support.databases import Database
 
 ROWS = """
-SELECT n AS id, n % 1000 AS customer, DATE '2020-01-01' + n % 2000 AS day, (n % 100000 / 100.0)::numeric(12, 2) AS amount,
-       md5(n::text) AS note, TIMESTAMPTZ '2024-01-01' + n * INTERVAL '1 second' AS changed, n % 2 = 0 AS paid
+SELECT n AS id, n % 1000 AS customer, DATE '2020-01-01' + n % 2000 AS day,
+       (n % 100000 / 100.0)::numeric(12, 2) AS amount, md5(n::text) AS note,
+       TIMESTAMPTZ '2024-01-01' + n * INTERVAL '1 second' AS changed, n % 2 = 0 AS paid
 FROM generate_series(1, {}) AS n
 """
 

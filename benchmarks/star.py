@@ -1,6 +1,7 @@
 """From Parquet in bronze to the star."""
 
 import secrets
+from pathlib import Path
 from random import Random
 
 import duckdb
@@ -55,7 +56,7 @@ def rebuild(runs):
 
     before = {stored.folder for stored in site.manifest().written()}
     part = site.lake.url("bronze/bench/part/data.parquet")
-    site.remove("part/data.parquet")
+    Path(part).unlink()
     original = next(file for file in tpch.files(1) if file.stem == "part")
     duckdb.execute(f"COPY (SELECT * REPLACE (p_size + 1 AS p_size) FROM '{original}') TO '{part}'")
     run = uss(site, "build")

@@ -22,9 +22,7 @@ def files(scale):
     if not folder.exists():
         draft = WORK / "generating"
         draft.mkdir(parents=True, exist_ok=True)
-        subprocess.run(
-            [PROGRAMS / "tpchgen-cli", f"-s{scale}", "--format=parquet", f"--output-dir={draft}"], check=True
-        )
+        subprocess.run([PROGRAMS / "tpchgen-cli", "parquet", f"-s{scale}", f"--output-dir={draft}"], check=True)
         draft.rename(folder)
     return sorted(folder.glob("*.parquet"))
 

@@ -22,6 +22,10 @@ class UnavailableError(UssError):
     """A server did not answer. All work stops at once, and may succeed later as it is."""
 
 
+class DiskError(UssError):
+    """A file could not be written."""
+
+
 def together(problems: Sequence[UssError], heading: str) -> UssError:
     """One error that reports several, so that the user mends them in one go."""
     if len(problems) == 1:

@@ -41,7 +41,7 @@ def cluster(tmp_path_factory):
             stack.add(f"{node}/extra/catalog/managed.properties", hive.replace("enabled=true", "enabled=false", 1))
             stack.add(f"{node}/extra/config.properties", secret)
         stack.add("jwt.key", base64.b64encode(SIGNING_KEY).decode())
-        hashed = hashlib.pbkdf2_hmac("sha256", b"sesame", b"salt", 1000).hex()
+        hashed = hashlib.pbkdf2_hmac("sha1", b"sesame", b"salt", 1000).hex()
         stack.add("passwords", f"uss:1000:{b'salt'.hex()}:{hashed}\n")
         stack.add(
             "trino/extra/password-authenticator.properties",

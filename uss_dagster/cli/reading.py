@@ -8,7 +8,7 @@ import click
 
 from uss_dagster.cli.context import open_project, say
 from uss_dagster.cli.output import FORMAT, print_rows, table_lines
-from uss_dagster.errors import SettingsError, UssError, counted
+from uss_dagster.errors import SettingsError, UssError, counted, listing
 
 MOST_DIFFERENCES_SHOWN = 50
 
@@ -27,6 +27,12 @@ def plan(schema: str, as_sql: bool, as_keys: bool) -> None:
     model = current_model(project, project.schema(schema))
     for warning in model.warnings:
         say(f"warning: {warning}")
+    unstable = [table.name for table in model.graph.tables if not table.has_stable_keys]
+    if unstable and project.settings.engine == "trino":
+        say(
+            f"warning: every change gives {listing(unstable)} new keys. Trino's names switch one by one, so during "
+            "a switch, or after one that was interrupted, they join the bridge wrongly. Set missing_key: hash."
+        )
     if as_keys:
         click.echo(format_keys(model.graph))
     if as_sql:
@@ -62,7 +68,7 @@ def verify(schema: str, expected: Path) -> None:
     project = open_project()
     name = project.schema(schema)
     bridge = project.star(name).tables["bridge"]
-    found = compare_bridge(project.engine, name, bridge, read_text(expected), str(expected))
+    found = compare_bridge(project.engine, name, bridge, read_text(expected, None), str(expected))
     if not found.missing and not found.extra:
         click.echo(f"The bridge of {name} equals the file: {counted(found.rows, 'row')}.")
         return

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,8 @@ from uss_dagster.lake.protocol import ChangedMeanwhileError, Document, File
 log = logging.getLogger(__name__)
 
 QUIET_WAIT_SECONDS = 2
+# A draft lives for a moment, unless its writer is killed.
+DRAFT_SECONDS = 600
 
 
 class FolderLake:
@@ -75,6 +78,7 @@ class FolderLake:
         draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}.draft")
         with self.reporting():
             target.parent.mkdir(parents=True, exist_ok=True)
+            _remove_old_drafts(target.parent)
             try:
                 yield draft
                 _flush(draft)
@@ -135,3 +139,10 @@ def _flush(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _remove_old_drafts(folder: Path) -> None:
+    for draft in folder.glob(f".*.{'[0-9a-f]' * 32}.draft*"):
+        with suppress(FileNotFoundError):
+            if draft.stat().st_mtime < time.time() - DRAFT_SECONDS:
+                draft.unlink()

@@ -8,6 +8,7 @@ from uss_dagster.model.exclusion import Exclusions, find_exclusions
 from uss_dagster.model.found import FoundTable
 from uss_dagster.model.keyfile import KeyFile
 from uss_dagster.model.keys import gather_keys, type_problems
+from uss_dagster.model.limits import check_tables
 from uss_dagster.model.names import give_names, remembered
 from uss_dagster.model.paths import trace
 from uss_dagster.model.schema import (
@@ -74,6 +75,7 @@ def assemble(
     if not tables and not problems:
         problems.append(SettingsError(f"exclude: it leaves the schema {name} with no tables. Remove an entry."))
 
+    check_tables(name, tables)
     graph = _graph(tables, steering.keys, excluded, warnings)
     problems += type_problems(graph, {str(key): place for key, place in keys.foreign.items()})
     if problems:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Mapping
 
+from uss_dagster.model.limits import check_bridge
 from uss_dagster.model.names import LONGEST_NAME, RESERVED_TABLES, free_name, plain_name
 from uss_dagster.model.schema import Choice, KeyGraph, Link, Role, Stage, key_name
 
@@ -14,7 +15,11 @@ def trace(graph: KeyGraph) -> tuple[tuple[Role, ...], tuple[Stage, ...]]:
     """The roles of a key graph, and a stage for each of its tables."""
     namer = _RoleNamer(graph)
     edges, held = _split_keys(graph, namer)
-    trees = {table: Stage(table, _shortest_paths(table, edges)) for table in edges}
+    trees, count = {}, 0
+    for table in edges:
+        trees[table] = Stage(table, _shortest_paths(table, edges))
+        count += len(trees[table].links)
+        check_bridge(graph, len(edges), count)
 
     roles: list[Role] = []
     # The links that each role adds beyond its own.
@@ -27,6 +32,7 @@ def trace(graph: KeyGraph) -> tuple[tuple[Role, ...], tuple[Stage, ...]]:
             names[link.name] = namer.name(f"{role.name}__{link.name}", link.name)
             roles.append(Role(names[link.name], link.name, link.foreign_key, "brought"))
             brought[role.name].append(Link(names[link.name], link.foreign_key, names[link.via]))
+        check_bridge(graph, len(edges) + len(roles), count)
 
     stages = []
     for table, tree in trees.items():
@@ -34,8 +40,11 @@ def trace(graph: KeyGraph) -> tuple[tuple[Role, ...], tuple[Stage, ...]]:
         for via in (None, *(link.name for link in tree.links)):
             for role in held[via or table]:
                 links += [Link(role.name, role.foreign_key, via), *brought[role.name]]
-        stages.append(Stage(table, tuple(links), tuple(_choices(tree, edges))))
-    return tuple(roles), tuple(stages)
+        stages.append(tuple(links))
+        count += len(links) - len(tree.links)
+        check_bridge(graph, len(edges), count)
+    pairs = zip(trees.values(), stages, strict=True)
+    return tuple(roles), tuple(Stage(tree.table, links, tuple(_choices(tree, edges))) for tree, links in pairs)
 
 
 class _RoleNamer:

@@ -40,7 +40,7 @@ class Report:
 def materialize(file: Path, settings: Settings, schemas: Sequence[str]) -> Report:
     """Run every asset of these schemas, in this process."""
     definitions = project_definitions(settings, {}, schemas)
-    with dg.DagsterInstance.from_config(str(dagster_home(file))) as instance:
+    with _instance(dagster_home(file)) as instance:
         result = dg.materialize(
             [assets for assets in definitions.assets or () if isinstance(assets, dg.AssetsDefinition)],
             resources=definitions.resources,
@@ -92,3 +92,12 @@ def dagster_home(file: Path) -> Path:
             f"Dagster cannot keep its runs in {home}: {error.strerror}. Point DAGSTER_HOME at a writable folder."
         ) from None
     return home
+
+
+def _instance(home: Path) -> dg.DagsterInstance:
+    settings = home / "dagster.yaml"
+    if settings.exists() and settings.read_text() != _INSTANCE_SETTINGS:
+        return dg.DagsterInstance.from_config(str(home))
+    events = {"base_dir": str(home / "history" / "runs")}
+    log = {"module": "uss_dagster.orchestration.event_log", "class": "OpenEventLog", "config": events}
+    return dg.DagsterInstance.local_temp(str(home), overrides={"event_log_storage": log})

@@ -9,11 +9,14 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from uss_dagster.errors import SettingsError, together
+from uss_dagster.model.limits import MOST_TEXT_BYTES
 from uss_dagster.settings.schema import SECRET_SETTINGS, Settings
 from uss_dagster.settings.values import expand
 
 DEFAULT_FILE = "uss.yaml"
 DEEPEST_SETTING = 12
+# With every alias written out.
+MOST_VALUES = 100_000
 
 Place = tuple[str, ...]
 
@@ -39,15 +42,18 @@ def load_settings(file: Path) -> Settings:
         raise together(problems, f"{file.name} has {len(problems)} mistakes") from None
 
 
-def read_text(file: Path) -> str:
+def read_text(file: Path, most_bytes: int | None = MOST_TEXT_BYTES) -> str:
     """The text of a file that a user wrote."""
     try:
-        return decode_text(file.read_bytes(), str(file))
+        with file.open("rb") as stream:
+            return decode_text(stream.read(most_bytes + 1 if most_bytes else -1), str(file), most_bytes)
     except OSError as error:
         raise SettingsError(f"{file} cannot be read: {error.strerror}. Check its path and permissions.") from None
 
 
-def decode_text(data: bytes, file: str) -> str:
+def decode_text(data: bytes, file: str, most_bytes: int | None = MOST_TEXT_BYTES) -> str:
+    if most_bytes and len(data) > most_bytes:
+        raise SettingsError(f"{file} has over {most_bytes:,} bytes. Check that it is the right file, or split it.")
     try:
         return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
@@ -60,6 +66,7 @@ class _Document:
     def __init__(self, file: Path) -> None:
         self._file = file
         self._lines: dict[Place, int] = {}
+        self._values = 0
 
     def read(self) -> object:
         text = read_text(self._file) if self._file.exists() else ""
@@ -100,6 +107,9 @@ class _Document:
         return SettingsError(f"{self._file.name}{line}: {names + ': ' if names else ''}{message}")
 
     def _value(self, node: yaml.Node, place: Place) -> object:
+        self._values += 1
+        if self._values > MOST_VALUES:
+            raise self._mistake((), f"it has over {MOST_VALUES:,} values. Use patterns with *, or fewer aliases.")
         if len(place) > DEEPEST_SETTING:
             raise self._mistake(place[:2], "this is nested too deeply. Remove the alias that refers to itself.")
         if isinstance(node, yaml.SequenceNode):

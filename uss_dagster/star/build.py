@@ -11,7 +11,7 @@ from sqlglot import exp
 from uss_dagster.engines.parallel import Tasks, run_each
 from uss_dagster.engines.protocol import Engine, Inputs
 from uss_dagster.engines.sql import tables_read
-from uss_dagster.errors import SettingsError, UnavailableError, UssError, counted, together
+from uss_dagster.errors import DiskError, SettingsError, UnavailableError, UssError, counted, together
 from uss_dagster.lake.layer import Layer
 from uss_dagster.lake.manifest import BRONZE, Manifest, Stored, sql_schema
 from uss_dagster.model.digest import digest
@@ -146,7 +146,7 @@ class StarBuild:
             raise
         except UssError as error:
             remedy = ""
-            if source.is_in_place:
+            if source.is_in_place and not isinstance(error, DiskError):
                 remedy = f" If a file in {self._silver.lake.url(source.folder)} is damaged, replace or remove it."
             raise UssError(f"{draft.name} could not be built. {error}{remedy}") from None
         if written.rows != source.rows:

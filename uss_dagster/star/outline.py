@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from uss_dagster.errors import SettingsError
 from uss_dagster.model.paths import trace
 from uss_dagster.model.schema import SchemaModel, Table
 
@@ -58,7 +59,12 @@ def _steered(model: SchemaModel) -> Iterator[tuple[str, ...]]:
     keys = tuple(replace(key, unlinked=False, declared_role=None) for key in model.graph.foreign_keys)
     if keys == model.graph.foreign_keys:
         return
-    for plain in trace(replace(model.graph, foreign_keys=keys))[1]:
+    try:
+        _, stages = trace(replace(model.graph, foreign_keys=keys))
+    except SettingsError:
+        stages = ()
+        yield "all", "all", "too many for a bridge", "as under Links"
+    for plain in stages:
         before, now = (
             {link.name: path_text(model, stage.path(link.name)) for link in stage.links}
             for stage in (plain, model.stage(plain.table))

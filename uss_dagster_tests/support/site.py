@@ -23,6 +23,15 @@ from uss_dagster_tests.support import servers
 PROGRAMS = Path(sys.executable).parent
 
 
+def open_project(file):
+    return Project(load_settings(file))
+
+
+def build_everything(project, schema):
+    every = frozenset(current_model(project, schema).graph.by_name)
+    return Built(list(build_schema(project, schema, Selection(every, every, every, bridge=True))))
+
+
 class Site:
     def __init__(self, folder, engine="duckdb", schema=None):
         self.folder = folder
@@ -60,7 +69,7 @@ class Site:
         return self.configure(keys="keys.sql")
 
     def project(self):
-        return Project(load_settings(self.file))
+        return open_project(self.file)
 
     @property
     def lake(self):
@@ -87,11 +96,17 @@ class Site:
 
     def build(self, selection=None):
         """Without Dagster, which is slower and has tests of its own."""
-        if selection is None:
-            every = frozenset(self.model().graph.by_name)
-            selection = Selection(every, every, every, bridge=True)
         with self.project() as project:
+            if selection is None:
+                return build_everything(project, self.schema)
             return Built(list(build_schema(project, self.schema, selection)))
+
+    def drive(self, *arguments, schema=None, through=(), **options):
+        """Start `support.driver`."""
+        command = [*through, sys.executable, "-m", "uss_dagster_tests.support.driver", schema or self.schema]
+        environment = os.environ | {"PYTHONPATH": str(servers.REPOSITORY)}
+        pipes = {"stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen([*command, *map(str, arguments)], cwd=self.folder, env=environment, **pipes, **options)
 
     def sql(self, text):
         return text.format(**{layer: f"{layer}_{self.schema}" for layer in ("bronze", "silver", "history", "gold")})

@@ -16,12 +16,14 @@ import duckdb
 
 from uss_dagster.engines.protocol import Row
 from uss_dagster.engines.quoting import literal
-from uss_dagster.errors import UssError
+from uss_dagster.errors import DiskError, UssError
 from uss_dagster.lake.folder import FolderLake
 from uss_dagster.lake.protocol import Lake
 
 if TYPE_CHECKING:
     from uss_dagster.engines.duckdb.remote import LakeFiles
+
+MEGABYTES_PER_THREAD = 1400
 
 
 class DuckDBError(UssError):
@@ -30,7 +32,7 @@ class DuckDBError(UssError):
 
 @dataclass(frozen=True)
 class Limits:
-    """None leaves the choice to DuckDB."""
+    """None suits the machine."""
 
     memory_limit: str | None = None
     threads: int | None = None
@@ -56,9 +58,17 @@ class Session:
                 }
             )
             self._connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
+            if "memory_limit" not in chosen:
+                self._connection.execute(f"SET memory_limit = '{self._usual_memory()}MiB'")
         self._remote: LakeFiles | None = None
         if not isinstance(lake, FolderLake):
             self._read_remotely()
+
+    def _usual_memory(self) -> int:
+        """DuckDB would take most of the machine, and builds gain little from it."""
+        settings = "SELECT current_setting('threads'), parse_formatted_bytes(current_setting('memory_limit'))"
+        [(threads, most)] = self._connection.execute(settings).fetchall()
+        return int(min(max(threads, 2) * MEGABYTES_PER_THREAD, most >> 20))
 
     def _read_remotely(self) -> None:
         from uss_dagster.engines.duckdb.remote import LakeFiles
@@ -119,4 +129,9 @@ def _reporting() -> Iterator[None]:
         ) from None
     except duckdb.Error as error:
         # What follows the first paragraph is the statement, or advice about DuckDB's options.
-        raise DuckDBError(re.split(r"\n\s*\n|\nOriginal Line", str(error))[0].strip()) from None
+        cause = re.split(r"\n\s*\n|\nOriginal Line", str(error))[0].strip()
+        if re.match(
+            r"[\w ]+ Error: .*(Could not write file|Cannot open file.*: (Permission|Read-only|No space))", cause
+        ):
+            raise DiskError(f"{cause}. Check the folder's permissions and free space.") from None
+        raise DuckDBError(cause) from None
