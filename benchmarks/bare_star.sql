@@ -1,4 +1,5 @@
 -- The tables, keys and bridge of TPC-H, by someone who knows that it has no orphans. It checks nothing.
+SET preserve_insertion_order = false;
 COPY (SELECT *, r_regionkey AS _key_region FROM '{source}/region.parquet') TO 'region.parquet';
 COPY (SELECT *, n_nationkey AS _key_nation FROM '{source}/nation.parquet') TO 'nation.parquet';
 COPY (SELECT *, c_custkey AS _key_customer FROM '{source}/customer.parquet') TO 'customer.parquet';

@@ -49,8 +49,9 @@ def materialize(site, selection):
     return timed(PROGRAMS / "dagster", *arguments, folder=site.folder)
 
 
-def empty_dagster_run():
-    (WORK / "empty.py").write_text("import dagster\n\n@dagster.asset\ndef empty(): ...\n")
+def empty_dagster_run(executor="multiprocess"):
+    definitions = f"defs = dagster.Definitions([empty], executor=dagster.{executor}_executor)"
+    (WORK / "empty.py").write_text(f"import dagster\n\n@dagster.asset\ndef empty(): ...\n\n{definitions}\n")
     return timed(PROGRAMS / "dagster", "asset", "materialize", "-m", "empty", "--select", "*")
 
 

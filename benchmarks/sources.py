@@ -1,5 +1,7 @@
 """From a source to bronze."""
 
+from functools import partial
+
 from benchmarks.measuring import Run, compare, empty_dagster_run, materialize, new_site, timed
 from uss_dagster_tests.support.databases import Database
 
@@ -21,15 +23,18 @@ def postgres(runs):
         def extract():
             return materialize(new_site("postgres").source(database), "bronze/bench/t")
 
-        def ours():
+        def less(executor):
             run = extract()
-            return Run(run.seconds - empty_dagster_run().seconds, run.megabytes)
+            return Run(run.seconds - empty_dagster_run(executor).seconds, run.megabytes)
 
         def copy():
             return timed("psql", database.url, "-o", "/dev/null", "-c", "COPY t TO STDOUT (FORMAT csv)")
 
         fill(2_000_000)
-        yield compare("2 million rows less an empty run, against psql's COPY", ours, copy, runs, 1.4)
+        # Dagster's default is multiprocess, which spends seconds that our own run never does.
+        for executor in ("multiprocess", "in_process"):
+            label = f"2 million rows less an empty {executor} run, against psql's COPY"
+            yield compare(label, partial(less, executor), copy, runs, 1.4)
         fill(20_000_000)
         yield f"20 million rows: {extract().megabytes:.0f} MB"
 

@@ -1,5 +1,6 @@
 """Names and values stay text, secrets stay secret, and what is too large is refused."""
 
+import re
 from random import Random
 
 import pytest
@@ -90,27 +91,7 @@ def test_settings_past_the_limits_are_refused(site):
 def test_any_key_file_gives_a_model_or_a_message_with_its_line():
     random = Random(1)
     words = ["PRIMARY", "FOREIGN", "KEY", "REFERENCES", "t0", "t1", "id", "c0", "--", "/*", "*/", "\0", *'(),;."`[]\né']
-    sound = [
-        "PRIMARY",
-        "KEY",
-        "t0",
-        "(",
-        "id",
-        ")",
-        ";",
-        "FOREIGN",
-        "KEY",
-        "t1",
-        "(",
-        "c0",
-        ")",
-        "REFERENCES",
-        "t0",
-        "(",
-        "id",
-        ")",
-        ";",
-    ]
+    sound = re.findall(r"\w+|\S", "PRIMARY KEY t0(id); FOREIGN KEY t1(c0) REFERENCES t0(id);")
     messages = []
     for _ in range(3000):
         tokens = list(sound)

@@ -1,5 +1,7 @@
 """The entry point, and how errors and log lines reach the terminal."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -30,6 +32,9 @@ class _Terminal(logging.Handler):
 
 
 def main() -> None:
+    # Importing Dagster makes a million objects that stay. Searching them for cycles costs a second.
+    gc.set_threshold(200_000, 20, 50)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     logger = logging.getLogger("uss_dagster")

@@ -42,7 +42,9 @@ class DuckDBEngine:
         return ""
 
     def write(self, query: exp.Query, inputs: Inputs, folder: str, columns: Sequence[Column]) -> Written:
-        return Written(self.session.write(self._on_files(query, inputs), folder))
+        return Written(
+            self.session.write(self._on_files(query, inputs), folder, in_order=bool(query.args.get("order")))
+        )
 
     def fetch(self, query: exp.Query, inputs: Inputs) -> list[Row]:
         return self.session.fetch(self._on_files(query, inputs))

@@ -101,11 +101,12 @@ class Session:
         with self.cursor() as cursor:
             return cursor.execute(sql).fetchall()
 
-    def write(self, sql: str, folder: str, part: int = 0) -> int:
+    def write(self, sql: str, folder: str, part: int = 0, *, in_order: bool = True) -> int:
         """Store a query's rows as Parquet in a folder of the lake, and count them."""
         with self.lake.creating(f"{folder}/part-{part}.parquet") as local:
             target = literal(str(local))
-            [(rows,)] = self.fetch(f"COPY ({sql}) TO {target} (FORMAT parquet, USE_TMP_FILE false)")
+            options = f"FORMAT parquet, USE_TMP_FILE false, WRITE_BLOOM_FILTER false, PRESERVE_ORDER {in_order}"
+            [(rows,)] = self.fetch(f"COPY ({sql}) TO {target} ({options})")
         return int(rows)
 
     def cancel(self) -> None:
