@@ -1,7 +1,9 @@
 """Expected failures. Each message names the cause and the remedy, and holds no secret."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
+from errno import EDQUOT, EFBIG, ENOSPC
 
 MOST_PROBLEMS_SHOWN = 30
 
@@ -24,6 +26,16 @@ class UnavailableError(UssError):
 
 class DiskError(UssError):
     """A file could not be written."""
+
+
+@contextmanager
+def temporary_space() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (ENOSPC, EFBIG, EDQUOT):
+            raise
+        raise DiskError(f"A temporary file failed: {error.strerror}. Point TMPDIR at a larger disk.") from None
 
 
 def together(problems: Sequence[UssError], heading: str) -> UssError:

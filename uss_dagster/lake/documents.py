@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from uss_dagster.errors import UssError
+from uss_dagster.lake.protocol import Lake
 
 Content = TypeVar("Content")
 
@@ -36,6 +37,12 @@ def decode(data: bytes, kind: Callable[..., Content], version: int, url: str) ->
             f"{url} is damaged. Restore it from a backup, or delete it and build again. No data was removed."
         ) from None
     return content
+
+
+def read_document(lake: Lake, path: str, kind: Callable[..., Content], version: int) -> Content:
+    """An absent document is an empty one."""
+    document = lake.read(path)
+    return decode(document.data, kind, version, lake.url(path)) if document else kind()
 
 
 @cache

@@ -3,14 +3,16 @@
 import hashlib
 import logging
 import os
+import shutil
 import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from uss_dagster.errors import UssError
-from uss_dagster.lake.protocol import ChangedMeanwhileError, Document, File
+from uss_dagster.lake.protocol import ChangedMeanwhileError, Document, File, StillChangingError
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +22,8 @@ DRAFT_SECONDS = 600
 
 
 class FolderLake:
+    has_tags = False
+
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
 
@@ -40,6 +44,30 @@ class FolderLake:
             data = (self.root / path).read_bytes()
             return Document(data, _tag(data))
         return None
+
+    @contextmanager
+    def stream(self, file: File) -> Iterator[BinaryIO]:
+        with self.local(file) as local, self.reporting(), local.open("rb") as stream:
+            yield stream
+
+    @contextmanager
+    def local(self, file: File) -> Iterator[Path]:
+        local = self.root / file.path
+        try:
+            yield local
+        finally:
+            if not local.exists() or _described(file.path, local.stat()) != file:
+                raise StillChangingError(str(local))
+
+    def tags(self, file: File) -> dict[str, str]:
+        return {}
+
+    def copy(self, path: str, to: str) -> None:
+        with self.creating(to) as local:
+            try:
+                local.hardlink_to(self.root / path)
+            except OSError:
+                shutil.copyfile(self.root / path, local)
 
     def write(self, path: str, data: bytes) -> None:
         with self.replacing(path) as draft:
@@ -91,7 +119,7 @@ class FolderLake:
     def lock(self, name: str) -> Iterator[None]:
         from filelock import FileLock, Timeout  # Slow to import, and readers take no lock.
 
-        path = self.root / "_uss" / "locks" / f"{name}.lock"
+        path = self._lock_file(name)
         lock = FileLock(path, thread_local=False)
         with self.reporting():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -104,6 +132,16 @@ class FolderLake:
             yield
         finally:
             lock.release()
+
+    def is_locked(self, name: str) -> bool:
+        from filelock import FileLock, Timeout
+
+        with self.reporting(), suppress(Timeout), FileLock(self._lock_file(name), timeout=0):
+            return False
+        return True
+
+    def _lock_file(self, name: str) -> Path:
+        return self.root / "_uss" / "locks" / f"{name}.lock"
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
@@ -123,9 +161,12 @@ class FolderLake:
                     yield from self._walk(f"{path}/{entry.name}")
                     continue
                 with suppress(FileNotFoundError):
-                    status = entry.stat()
-                    # Tools that copy a file keep its modification time, but cannot keep its change time.
-                    yield File(f"{path}/{entry.name}", status.st_size, f"{status.st_mtime_ns}-{status.st_ctime_ns}")
+                    yield _described(f"{path}/{entry.name}", entry.stat())
+
+
+def _described(path: str, status: os.stat_result) -> File:
+    # Tools that copy a file keep its modification time, but cannot keep its change time.
+    return File(path, status.st_size, f"{status.st_mtime_ns}-{status.st_ctime_ns}")
 
 
 def _tag(data: bytes) -> str:

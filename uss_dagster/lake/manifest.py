@@ -10,6 +10,7 @@ from uss_dagster.model.findings import Finding
 from uss_dagster.model.schema import Column, GivenName, KeyGraph, Table, key_name
 
 MANIFEST_FORMAT = 1
+LANDING = "landing"
 BRONZE = "bronze"
 SILVER = "silver"
 LAYERS = (BRONZE, SILVER)
@@ -42,6 +43,8 @@ class Stored:
     # Of the content. It differs from the fingerprint where keys are random.
     version: str
     files: tuple[File, ...] = ()
+    # Whether some of the files lack some of the columns.
+    files_differ: bool = False
     # Of what the model said about the table when this was made.
     shape: str = ""
     # The version of each table that this was made from.

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
-from uss_dagster.errors import UssError
+from uss_dagster.errors import UnavailableError
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,19 @@ class Document:
     age: float = 0
 
 
-class ChangedMeanwhileError(UssError):
+class ChangedMeanwhileError(UnavailableError):
     def __init__(self, url: str) -> None:
         super().__init__(f"Another build changed {url} while this one ran, so nothing was mixed. Run it again.")
 
 
+class StillChangingError(UnavailableError):
+    def __init__(self, url: str) -> None:
+        super().__init__(f"{url} changed while it was read. Run it again when the upload has finished.")
+
+
 class Lake(Protocol):
+    has_tags: bool
+
     def url(self, path: str) -> str:
         """How an engine, or a person, finds the path."""
 
@@ -41,6 +48,17 @@ class Lake(Protocol):
         """Every file under a path, at any depth, in order."""
 
     def read(self, path: str) -> Document | None: ...
+
+    def stream(self, file: File) -> AbstractContextManager[BinaryIO]:
+        """The very version that was listed."""
+
+    def local(self, file: File) -> AbstractContextManager[Path]:
+        """The very version that was listed, on this machine and only to be read."""
+
+    def tags(self, file: File) -> dict[str, str]: ...
+
+    def copy(self, path: str, to: str) -> None:
+        """Of a file that never changes."""
 
     def write(self, path: str, data: bytes) -> None:
         """Readers see the old content or the new."""
@@ -55,3 +73,5 @@ class Lake(Protocol):
 
     def lock(self, name: str) -> AbstractContextManager[None]:
         """Wait until no other process holds `name`. A process that dies holds nothing."""
+
+    def is_locked(self, name: str) -> bool: ...

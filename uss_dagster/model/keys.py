@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from uss_dagster.errors import UssError
 from uss_dagster.model.found import FoundTable, TableId
 from uss_dagster.model.keyfile import KeySide, KeyStatement
-from uss_dagster.model.schema import Column, ForeignKey, GivenName, KeyGraph
+from uss_dagster.model.schema import NO_VALUES, Column, ForeignKey, GivenName, KeyGraph
 from uss_dagster.model.spelling import find_one, spelled_columns, spelled_tables
 
 
@@ -60,17 +60,20 @@ def type_problems(graph: KeyGraph, places: Mapping[str, str] | None = None) -> l
         for left, right in zip(map(child.column, key.columns), map(parent.column, key.target_columns), strict=True):
             if not key.unlinked and not _comparable(left, right):
                 place = (places or {}).get(str(key))
+                how = " (for a CSV file, with its table's csv.text)" * ("landing" in (child.origin, parent.origin))
                 problems.append(
                     UssError(
                         f"{place + ': ' if place else ''}{key} joins incompatible types: "
                         f"{key.table}.{left.name} is {left.type}, and {key.target}.{right.name} is {right.type}. "
-                        f'Correct the key, give both columns one type, or add "{key.label}" to unlink.'
+                        f'Correct the key, give both columns one type{how}, or add "{key.label}" to unlink.'
                     )
                 )
     return problems
 
 
 def _comparable(left: Column, right: Column) -> bool:
+    if NO_VALUES in (left.source_type, right.source_type):
+        return True
     if left.is_number and right.is_number:
         # A number that is held as text has digits that no float has.
         return {left.type.kind, right.type.kind} not in ({"varchar", "real"}, {"varchar", "double"})

@@ -10,7 +10,8 @@ from typing import TypeVar
 from uss_dagster.model.found import FoundTable, TableId
 from uss_dagster.model.schema import BRIDGE, GivenName, key_name
 
-RESERVED_TABLES = frozenset({BRIDGE, "calendar", "_uss", "_loads"})
+LOADS = "_loads"
+RESERVED_TABLES = frozenset({BRIDGE, "calendar", "_uss", LOADS})
 RESERVED_COLUMNS = frozenset({"technical_key", "date_from", "date_to", "is_valid"})
 # A Hive metastore holds 128 characters. The rest is room for a suffix and for `_key_`.
 LONGEST_NAME = 110

@@ -20,6 +20,9 @@ Origin = Literal["postgres", "trino", "files", "landing"]
 # spaces, `caseless` letter case, and `number` trailing zeros.
 Equality = Literal["exact", "padded", "caseless", "number"]
 
+# The source type of a column in which no value has been seen. It is held as text, and fits any key.
+NO_VALUES = "no values"
+
 KEY_TYPES = {"sha256": BINARY, "text": TEXT, "hash": BINARY, "row_number": BIGINT, "uuid": BINARY}
 
 

@@ -11,8 +11,10 @@ import dagster as dg
 from uss_dagster.errors import UssError
 from uss_dagster.lake.models import saved_model
 from uss_dagster.model.schema import SchemaModel
+from uss_dagster.orchestration.jobs import schema_job, schema_schedule
 from uss_dagster.orchestration.keys import MODEL
 from uss_dagster.orchestration.resources import Resources
+from uss_dagster.orchestration.sensor import files_sensor
 from uss_dagster.orchestration.star_assets import star_assets
 from uss_dagster.pipeline.discovery import discover
 from uss_dagster.settings.load import load_settings, settings_file
@@ -22,6 +24,7 @@ log = logging.getLogger(__name__)
 
 # Every run, and every sensor's process, waits for the definitions.
 LOAD_PATIENCE_SECONDS = 3
+_NONE = "_none"
 NO_SCHEMAS = "There is no schema to build. Name one under `schemas` in uss.yaml, or try `uss demo`."
 
 
@@ -48,8 +51,16 @@ def project_definitions(
         problem = str(error)
     with ThreadPoolExecutor(8) as pool:
         models = list(pool.map(lambda schema: _known_model(resources, schema), schemas))
-    assets = [star_assets(schema, model, resources) for schema, model in zip(schemas, models, strict=True)]
-    return dg.Definitions(assets=assets or [_placeholder(problem)], resources=resources.definitions())
+    assets = {schema: [star_assets(schema, model, resources)] for schema, model in zip(schemas, models, strict=True)}
+    every = assets or {_NONE: [_placeholder(problem)]}
+    jobs = [schema_job(schema, each) for schema, each in every.items()]
+    return dg.Definitions(
+        assets=[definition for each in every.values() for definition in each],
+        jobs=jobs,
+        schedules=[schedule for schema in schemas if (schedule := schema_schedule(schema, resources))],
+        sensors=[files_sensor(resources, assets, jobs)],
+        resources=resources.definitions(),
+    )
 
 
 def _known_model(resources: Resources, schema: str) -> SchemaModel | None:
@@ -69,7 +80,7 @@ def _known_model(resources: Resources, schema: str) -> SchemaModel | None:
 def _placeholder(problem: str) -> dg.AssetsDefinition:
     """Dagster fails obscurely on a graph without assets."""
 
-    @dg.asset(key=[MODEL, "_none"], description=NO_SCHEMAS)
+    @dg.asset(key=[MODEL, _NONE], description=NO_SCHEMAS)
     def no_schemas() -> None:
         raise dg.Failure(problem)
 

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from importlib.resources import files
 from pathlib import Path
 from typing import NoReturn
 
@@ -11,6 +12,7 @@ import dagster as dg
 
 from uss_dagster.errors import SettingsError, UssError
 from uss_dagster.orchestration.definitions import project_definitions
+from uss_dagster.orchestration.reloading import URL_VARIABLE
 from uss_dagster.orchestration.reporting import EXIT_STATUS
 from uss_dagster.settings.schema import Settings
 
@@ -71,11 +73,13 @@ def materialize(file: Path, settings: Settings, schemas: Sequence[str]) -> Repor
 def open_ui(file: Path, host: str, port: int) -> NoReturn:
     """Become `dagster dev`, on the instance that `materialize` uses."""
     environment = os.environ | {"DAGSTER_HOME": str(dagster_home(file))}
+    environment[URL_VARIABLE] = f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}"
     # `dagster dev` starts its webserver and daemon by their names.
     environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), environment.get("PATH", "")])
     if file.exists():
         environment["USS_CONFIG"] = str(file)
-    command = [sys.executable, "-m", "dagster", "dev", "-m", "uss_dagster.definitions"]
+    workspace = str(files(__package__) / "workspace.yaml")
+    command = [sys.executable, "-m", "dagster", "dev", "--workspace", workspace]
     os.execve(sys.executable, [*command, "--host", host, "--port", str(port)], environment)
 
 

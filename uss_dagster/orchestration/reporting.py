@@ -6,9 +6,10 @@ from contextlib import contextmanager
 
 import dagster as dg
 
-from uss_dagster.errors import UssError
+from uss_dagster.errors import UnavailableError, UssError
 
 EXIT_STATUS = "exit_status"
+MAY_PASS = "may_pass"
 
 
 class _ToDagster(logging.Handler):
@@ -29,7 +30,9 @@ def reporting(context: dg.AssetExecutionContext) -> Iterator[None]:
     try:
         yield
     except UssError as error:
-        failure = dg.Failure(str(error), {EXIT_STATUS: error.exit_status})
+        failure = dg.Failure(
+            str(error), {EXIT_STATUS: error.exit_status, MAY_PASS: isinstance(error, UnavailableError)}
+        )
     else:
         return
     finally:

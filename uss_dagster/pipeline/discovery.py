@@ -3,19 +3,23 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from uss_dagster.errors import UnavailableError, UssError, together
-from uss_dagster.lake.manifest import BRONZE, read_manifest
+from uss_dagster.errors import UnavailableError, UssError, listing, suggestion, together
+from uss_dagster.lake.manifest import BRONZE, LANDING, read_manifest
 from uss_dagster.lake.models import saved_model
 from uss_dagster.lake.protocol import File, Lake
 from uss_dagster.model.assemble import Rules, assemble
 from uss_dagster.model.found import FoundTable
 from uss_dagster.model.keyfile import KeyFile, parse_keys
+from uss_dagster.model.names import plain_name
 from uss_dagster.model.schema import GivenName, SchemaModel
 from uss_dagster.pipeline.project import Project
 from uss_dagster.settings.load import decode_text, read_text
-from uss_dagster.sources.folders import KEY_FILE, schema_files
+from uss_dagster.sources.folders import is_key_file, schema_files
+from uss_dagster.sources.landing.drops import dropped_files
+from uss_dagster.sources.landing.register import Register
+from uss_dagster.sources.landing.source import LandingSource
 from uss_dagster.sources.parquet.source import InPlaceSource
 from uss_dagster.sources.postgres.database import CONNECT_SECONDS
 from uss_dagster.sources.postgres.source import PostgresSource
@@ -38,14 +42,32 @@ class Discovery:
 
 
 @contextmanager
-def discover(project: Project, schema: str, patience: int = CONNECT_SECONDS) -> Iterator[Discovery]:
-    """The sources stay open within the block, so that they load what the model describes."""
+def discover(
+    project: Project, schema: str, patience: int = CONNECT_SECONDS, register: Register | None = None
+) -> Iterator[Discovery]:
+    """The sources stay open within the block, so that they load what the model describes.
+
+    A run passes its `register`, and then new dropped files are read whole, for their types.
+    """
     entry = project.entry(schema)
     root, files = schema_files(project.lake, BRONZE, schema)
     key_files = [parse_keys(read_text(file), file.name) for file in entry.keys]
-    key_files += _key_files_in(project.lake, root, files)
+    drops = dropped_files(project.lake, schema).get(schema, [])
+    key_files += _key_files_in(project.lake, [*files, *(drop.file for drop in drops)])
     with ExitStack() as opened:
         sources: list[Source] = []
+        warnings = []
+        if drops:
+            landing = LandingSource(project.session, schema, entry, drops, register or Register(project.lake, schema))
+            sources.append(landing)
+            if register:
+                landing.survey()
+            if landing.strays:
+                warnings.append(
+                    f"Not named as CSV or Parquet, and left out: {listing((f.path for f in landing.strays), 3)}."
+                )
+        elif register:
+            register.see({})
         if database := project.database(schema):
             cursor = opened.enter_context(database.transaction(patience=patience))
             wanted = entry.source.schemas if entry.source else ()
@@ -65,12 +87,16 @@ def discover(project: Project, schema: str, patience: int = CONNECT_SECONDS) -> 
         found = [table for source in sources for table in source.tables()]
         if not found:
             raise UssError(
-                f"The schema {schema} has no tables. Give it a `source` in the settings, or put Parquet files "
-                f"in {project.lake.url(root)}/<table>/."
+                f"The schema {schema} has no tables. Give it a `source` in the settings, put CSV files in "
+                f"{project.lake.url(f'{LANDING}/{schema}')}/, or Parquet files in {project.lake.url(root)}/<table>/."
             )
         _refuse_two_origins(schema, found)
         rules = Rules(entry.exclude, entry.unlink, entry.roles, entry.composite_key, entry.missing_key)
-        yield Discovery(assemble(schema, found, key_files, rules, _earlier_names(project.lake, schema)), sources)
+        model = assemble(schema, found, key_files, rules, _earlier_names(project.lake, schema))
+        names = {plain_name(name) for table in model.graph.tables for name in (table.name, table.original)}
+        unknown = (name for name in entry.tables if plain_name(name) not in names)
+        warnings += [f"tables: there is no table {name}. {suggestion(name, names)}" for name in unknown]
+        yield Discovery(replace(model, warnings=(*model.warnings, *warnings)), sources)
 
 
 def current_model(project: Project, schema: str) -> SchemaModel:
@@ -85,9 +111,9 @@ def current_model(project: Project, schema: str) -> SchemaModel:
         return model
 
 
-def _key_files_in(lake: Lake, root: str, files: Sequence[File]) -> Iterator[KeyFile]:
+def _key_files_in(lake: Lake, files: Sequence[File]) -> Iterator[KeyFile]:
     for file in files:
-        if file.path.lower() == f"{root}/{KEY_FILE}".lower() and (document := lake.read(file.path)):
+        if is_key_file(file) and (document := lake.read(file.path)):
             yield parse_keys(decode_text(document.data, lake.url(file.path)), file.path)
 
 

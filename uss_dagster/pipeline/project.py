@@ -19,6 +19,7 @@ from uss_dagster.model.schema import BRIDGE
 from uss_dagster.pipeline.clients import open_lake, s3_client, trino_access
 from uss_dagster.settings.schema import SchemaSettings, Settings
 from uss_dagster.sources.folders import foreign_files, is_hidden
+from uss_dagster.sources.landing.drops import dropped_files
 
 if TYPE_CHECKING:
     from uss_dagster.engines.trino.client import TrinoAccess
@@ -88,7 +89,7 @@ class Project:
 
     def schemas(self) -> list[str]:
         """Those in the settings, and those for which someone has put files in the lake."""
-        names = set(self.settings.schemas)
+        names = {*self.settings.schemas, *dropped_files(self.lake)}
         for folder in self.lake.folders(BRONZE):
             name = plain_name(folder)
             if name not in names and not is_hidden(folder) and foreign_files(self.lake, f"{BRONZE}/{folder}"):

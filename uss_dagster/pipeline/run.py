@@ -11,10 +11,13 @@ from uss_dagster.errors import SettingsError, UssError, counted, listing, togeth
 from uss_dagster.lake.layer import Layer, new_build_id
 from uss_dagster.lake.manifest import BRONZE, SILVER, Stored
 from uss_dagster.lake.models import model_path, save_model
+from uss_dagster.model.names import LOADS
 from uss_dagster.model.schema import SchemaModel
+from uss_dagster.pipeline.announcing import announce
 from uss_dagster.pipeline.discovery import Discovery, discover
 from uss_dagster.pipeline.events import Event, KeysChecked, ModelConfirmed, Selection, TableBuilt
 from uss_dagster.pipeline.project import Project
+from uss_dagster.sources.landing.register import Register
 from uss_dagster.star.build import StarBuild
 from uss_dagster.star.script import stages_script
 
@@ -31,8 +34,10 @@ def build_schema(project: Project, schema: str, selection: Selection) -> Iterato
             # The first fault is the one to report, and the next run finishes what fails here.
             with suppress(UssError):
                 run.salvage()
+                announce(project, schema)
             raise
         run.clean()
+        announce(project, schema)
 
 
 class _Run:
@@ -42,10 +47,11 @@ class _Run:
         build = new_build_id()
         self._bronze = Layer(project.lake, BRONZE, schema, build)
         self._silver = Layer(project.lake, SILVER, schema, build)
+        self._register = Register(project.lake, schema)
 
     def build(self, asked: Selection) -> Iterator[Event]:
         lake = self._project.lake
-        with discover(self._project, self._schema) as discovery:
+        with discover(self._project, self._schema, register=self._register) as discovery:
             model = discovery.model
             for warning in model.warnings:
                 log.warning("%s: %s", self._schema, warning)
@@ -59,6 +65,7 @@ class _Run:
         yield from self._build_star(star, selection)
 
     def salvage(self) -> None:
+        self._commit_bronze({})
         for layer in (self._bronze, self._silver):
             layer.keep_finished()
         if self._bronze.has_committed or self._silver.has_committed:
@@ -101,15 +108,21 @@ class _Run:
                 problems += outcome.failed.values()
                 if not (outcome.failed and source.is_snapshot):
                     loaded |= {t.name: outcome.done[t.name].described(t) for t in tables if t.name in outcome.done}
-        if loaded:
-            loaded = self._registered(loaded)
-            old = self._bronze.manifest
-            kept = {name: stored for name, stored in old.tables.items() if name in model.graph.by_name}
-            self._bronze.commit(replace(old, tables=dict(sorted((kept | loaded).items())), names=model.names))
+        loaded = self._registered(loaded)
+        self._commit_bronze(loaded, model)
         for stored in loaded.values():
             for warning in stored.warnings:
                 log.warning("%s: %s", self._schema, warning)
         return list(loaded.values()), problems
+
+    def _commit_bronze(self, loaded: Mapping[str, Stored], model: SchemaModel | None = None) -> None:
+        """With the register. Given the model, the tables that have left it go."""
+        manifest = self._bronze.manifest
+        tables = {n: s for n, s in manifest.tables.items() if not model or n in model.graph.by_name or n == LOADS}
+        if loads := self._register.save(self._project.session, self._bronze):
+            tables[LOADS] = loads
+        names = model.names if model and loaded else manifest.names
+        self._bronze.commit(replace(manifest, tables=dict(sorted({**tables, **loaded}.items())), names=names))
 
     def _registered(self, tables: Mapping[str, Stored]) -> dict[str, Stored]:
         engine = self._project.engine

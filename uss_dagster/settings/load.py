@@ -89,6 +89,8 @@ class _Document:
         message = details["msg"].removeprefix("Value error, ").replace("Input should be", "it should be")
         if details["type"] == "unknown_setting":
             place += (details["ctx"]["key"],)
+        elif details["type"] == "string_pattern_mismatch":
+            message = "write one character, in quotes, or tab"
         elif details["type"] == "missing":
             message = "this setting is needed here"
         elif details["type"] in ("string_type", "tuple_type", "dict_type", "path_type"):

@@ -7,8 +7,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
+    NonNegativeInt,
     PositiveInt,
     SecretStr,
     ValidationInfo,
@@ -21,7 +23,19 @@ from uss_dagster.errors import suggestion
 from uss_dagster.model.names import plain_name
 from uss_dagster.model.schema import CompositeKey, MissingKey
 from uss_dagster.model.spelling import split_names
-from uss_dagster.settings.values import AnyCase, Duration, OneOrMore, SettingsPath, Size, WebAddress
+from uss_dagster.settings.values import (
+    AnyCase,
+    Character,
+    Duration,
+    Encoding,
+    OneOrMore,
+    SettingsPath,
+    Size,
+    TimeZone,
+    WebAddress,
+    character,
+    shorthand,
+)
 
 # These are expanded when they are used, and never shown.
 SECRET_SETTINGS = frozenset({"postgres", "access_key", "secret_key", "password", "token", "amqp"})
@@ -101,6 +115,42 @@ class SourceSettings(Section):
         return self
 
 
+class CsvSettings(Section):
+    """What a table's files leave open. Whatever is not set is read from each file."""
+
+    encoding: Encoding = "utf-8"
+    delimiter: Character | None = None
+    # Lines above the header.
+    skip: NonNegativeInt | None = None
+    decimal: Annotated[Literal[".", ","] | None, BeforeValidator(character)] = None
+    date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, AnyCase] = None
+    # Columns that stay text, whatever they look like.
+    text: Annotated[tuple[str, ...], OneOrMore] = ()
+
+
+class TableSettings(Section):
+    csv: CsvSettings = CsvSettings()
+
+
+class ScheduleSettings(Section):
+    cron: str
+    timezone: TimeZone | None = None
+
+
+class DagsterSettings(Section):
+    url: WebAddress | None = Field(default=None, repr=False)
+
+
+class EventSettings(Section):
+    amqp: SecretStr
+    # Where the store announces files, this project's queue of those, and where changed tables are announced.
+    exchange: str = "uss.files"
+    queue: str = "uss.files"
+    publish_to: str = "uss.tables"
+    # How often the lake is listed when there is no event.
+    sweep: Duration = timedelta(seconds=30)
+
+
 class SchemaSettings(Section):
     source: SourceSettings | None = None
     keys: Annotated[tuple[SettingsPath, ...], OneOrMore] = ()
@@ -109,6 +159,15 @@ class SchemaSettings(Section):
     roles: dict[str, str] = {}
     composite_key: Annotated[CompositeKey, AnyCase] = "sha256"
     missing_key: Annotated[MissingKey, AnyCase] = "hash"
+    landing_folders: Annotated[Literal["auto", "tables", "versions"], AnyCase] = "auto"
+    schedule: Annotated[ScheduleSettings | None, shorthand("cron")] = None
+    timezone: TimeZone = "UTC"
+    tables: dict[str, TableSettings] = {}
+
+    def table(self, *spellings: str) -> TableSettings:
+        """A table's settings, under any of its names."""
+        names = set(map(plain_name, spellings))
+        return next((each for name, each in self.tables.items() if plain_name(name) in names), TableSettings())
 
 
 class Settings(Section):
@@ -116,6 +175,8 @@ class Settings(Section):
     engine: Annotated[Literal["duckdb", "trino"], AnyCase] = "duckdb"
     s3: S3Settings = S3Settings()
     trino: TrinoSettings | None = None
+    dagster: DagsterSettings = DagsterSettings()
+    events: EventSettings | None = None
     keep_for: Duration = timedelta(hours=1)
     memory_limit: Size | None = None
     threads: PositiveInt | None = None

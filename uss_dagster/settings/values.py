@@ -1,14 +1,16 @@
 """The kinds of value that settings take, each in the spellings that people type."""
 
+import codecs
 import os
 import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
+from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, SecretStr, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, SecretStr, StringConstraints, ValidationInfo
 
-from uss_dagster.errors import SettingsError
+from uss_dagster.errors import SettingsError, nearest
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -59,6 +61,34 @@ def _path(value: Path, info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", "")) / value.expanduser()
 
 
+def _encoding(value: str) -> str:
+    try:
+        "".encode(value)
+    except LookupError:
+        raise ValueError("write an encoding such as utf-8, latin-1, cp1252 or utf-16") from None
+    return codecs.lookup(value).name.removesuffix("-sig")
+
+
+def character(value: object) -> object:
+    names = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "point": ".", "dot": "."}
+    return names.get(str(value).lower(), value)
+
+
+def _time_zone(value: str) -> str:
+    zones = {"utc": "UTC"} if value.lower() == "utc" else {zone.lower(): zone for zone in available_timezones()}
+    if value.strip().lower() not in zones:
+        raise ValueError(f"there is no such time zone. Did you mean {nearest(value, zones.values(), 0.3) or 'UTC'}?")
+    return zones[value.strip().lower()]
+
+
+def shorthand(setting: str) -> BeforeValidator:
+    """One value stands for a section with that setting alone."""
+    return BeforeValidator(lambda value: {setting: value} if isinstance(value, str | list) else value)
+
+
+Character = Annotated[str, StringConstraints(pattern='^[^"\r\n]$'), BeforeValidator(character)]
+Encoding = Annotated[str, AfterValidator(_encoding)]
+TimeZone = Annotated[str, AfterValidator(_time_zone)]
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 Duration = Annotated[timedelta, BeforeValidator(_duration)]

@@ -8,11 +8,15 @@ KEY_FILE = "keys.sql"
 
 
 def is_hidden(path: str) -> bool:
-    return any(part.startswith(("_", ".")) for part in path.split("/"))
+    return path.startswith(("_", ".")) or "/_" in path or "/." in path
+
+
+def is_key_file(file: File) -> bool:
+    return file.path.lower().split("/")[2:] == [KEY_FILE]
 
 
 def foreign_files(lake: Lake, folder: str) -> list[File]:
-    return [file for file in lake.files(folder) if not is_hidden(file.path.removeprefix(f"{folder}/"))]
+    return [file for file in lake.files(folder) if not is_hidden(file.path[len(folder) + 1 :])]
 
 
 def schema_files(lake: Lake, layer: str, schema: str) -> tuple[str, list[File]]:

@@ -19,5 +19,8 @@ class Source(Protocol):
 
     def tables(self) -> Sequence[FoundTable]: ...
 
+    def fingerprint(self, table: Table) -> str | None:
+        """The fingerprint that `load` would give the table, where that is known without reading its rows."""
+
     def load(self, tables: Sequence[Table], bronze: Layer) -> Outcome[str, Stored]:
         """Each table's new version, with the types that its data settled. Nothing is committed."""

@@ -23,6 +23,11 @@ from uss_dagster.star.plans.bridge import STAGES, BridgePlanner
 from uss_dagster.star.plans.silver import silver_plan
 
 
+def bridge_shape(model: SchemaModel) -> str:
+    """Changes when a stored bridge no longer fits the model."""
+    return digest(model.graph.foreign_keys, model.key_owners)
+
+
 class StarBuild:
     """Call `build_tables`, `check`, `build_bridge` if it is wanted, and then `commit`."""
 
@@ -79,7 +84,7 @@ class StarBuild:
             sum(part.rows for part in parts),
             fingerprint=version,
             version=version,
-            shape=self._bridge_shape(),
+            shape=bridge_shape(self._model),
             inputs={name: stored.version for name, stored in self.tables.items()},
             parts=parts,
             link=max(parts, key=lambda part: part.rows).link,
@@ -99,7 +104,7 @@ class StarBuild:
     def bridge_is_stale(self) -> bool:
         bridge = self._silver.published(BRIDGE)
         versions = {name: stored.version for name, stored in self.tables.items()}
-        return bridge is None or bridge.shape != self._bridge_shape() or bridge.inputs != versions
+        return bridge is None or bridge.shape != bridge_shape(self._model) or bridge.inputs != versions
 
     def graph(self) -> KeyGraph:
         """The model's key graph, in the types that the data has settled."""
@@ -108,9 +113,6 @@ class StarBuild:
             for table in self._model.graph.tables
         )
         return replace(self._model.graph, tables=tuple(tables))
-
-    def _bridge_shape(self) -> str:
-        return digest(self._model.graph.foreign_keys, self._model.key_owners)
 
     def _table(self, bronze: Stored) -> Stored:
         described = self._model.graph.by_name[bronze.name]
@@ -123,7 +125,9 @@ class StarBuild:
             if table.key_kind == "uuid":
                 draft = replace(draft, version=secrets.token_hex(12))
             stored = self._write(replace(draft, folder=self._silver.table_folder(table.name)), plan, inputs, bronze)
-        return replace(stored, columns=draft.columns, shape=described.keyed_shape).described(described)
+        return replace(
+            stored, columns=draft.columns, shape=described.keyed_shape, inputs={table.name: bronze.version}
+        ).described(described)
 
     def _stage(self, name: str, columns: Sequence[Column]) -> Stored:
         plan = self.stage_plans[name]

@@ -28,7 +28,7 @@ def scan(lake: Lake, stored: Stored, renamed: Mapping[str, str] | None = None) -
     if not stored.all_files:
         return f"SELECT {', '.join(values)} WHERE false"
     # A stage's file holds only the keys that the stage carries.
-    options = "hive_partitioning = false" + (", union_by_name = true" if stored.parts else "")
+    options = "hive_partitioning = false" + (", union_by_name = true" if stored.parts or stored.files_differ else "")
     files = file_list(lake.url(file.path) for file in stored.all_files)
     return f"SELECT {', '.join(values)} FROM read_parquet({files}, {options})"
 

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,11 +14,13 @@ from typing import TYPE_CHECKING
 
 import duckdb
 
+from uss_dagster.engines.duckdb.text import type_sql
 from uss_dagster.engines.protocol import Row
-from uss_dagster.engines.quoting import literal
+from uss_dagster.engines.quoting import identifier, literal
 from uss_dagster.errors import DiskError, UssError
 from uss_dagster.lake.folder import FolderLake
 from uss_dagster.lake.protocol import Lake
+from uss_dagster.model.schema import Column
 
 if TYPE_CHECKING:
     from uss_dagster.engines.duckdb.remote import LakeFiles
@@ -108,6 +110,16 @@ class Session:
             options = f"FORMAT parquet, USE_TMP_FILE false, WRITE_BLOOM_FILTER false, PRESERVE_ORDER {in_order}"
             [(rows,)] = self.fetch(f"COPY ({sql}) TO {target} ({options})")
         return int(rows)
+
+    def write_rows(self, rows: Sequence[Row], columns: Sequence[Column], folder: str) -> None:
+        """Store rows that were made here."""
+        import pyarrow as pa
+
+        table = pa.table({column.name: [row[at] for row in rows] for at, column in enumerate(columns)})
+        values = ", ".join(f"CAST({identifier(c.name)} AS {type_sql(c.type)}) AS {identifier(c.name)}" for c in columns)
+        with self.lake.creating(f"{folder}/part-0.parquet") as local, self.cursor() as cursor:
+            cursor.register("made", table)
+            cursor.execute(f"COPY (SELECT {values} FROM made) TO {literal(str(local))} (FORMAT parquet)")
 
     def cancel(self) -> None:
         with self._guard:

@@ -12,7 +12,7 @@ from uss_dagster.engines.trino.client import TrinoClient, TrinoError
 from uss_dagster.engines.trino.tables import HiveTables
 from uss_dagster.engines.trino.text import typed
 from uss_dagster.errors import UssError
-from uss_dagster.lake.documents import decode, encode
+from uss_dagster.lake.documents import encode, read_document
 from uss_dagster.lake.manifest import LAYERS, SILVER, View, own_folder, read_manifest, sql_schema
 from uss_dagster.lake.protocol import Lake
 from uss_dagster.model.digest import digest
@@ -131,8 +131,7 @@ class Publisher:
 
     def _drop_retired(self) -> None:
         path, now = f"{own_folder(SILVER, self._schema)}/trino.json", datetime.now(UTC)
-        document = self._lake.read(path)
-        before = decode(document.data, Retired, RETIRED_FORMAT, self._lake.url(path)) if document else Retired()
+        before = read_document(self._lake, path, Retired, RETIRED_FORMAT)
         used = {self._tables.name(each) for view in self._views.values() for each in (view.stored, *view.stored.parts)}
         unused = (name for name in self._tables.present(self._schema) if name.removesuffix("_ready") not in used)
         since = {name: before.since.get(name, now) for name in sorted(unused)}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from xml.etree import ElementTree
 
 import botocore.exceptions as faults
 
@@ -13,6 +14,7 @@ ATTEMPTS = 2
 CONNECT_SECONDS = 3
 READ_SECONDS = 12
 
+_LISTED = (("Key", str), ("ETag", str), ("Size", int))
 _CREDENTIALS = "Check s3.access_key and s3.secret_key, or without them the AWS credentials of this machine."
 _REMEDIES = {
     "InvalidAccessKeyId": _CREDENTIALS,
@@ -45,9 +47,24 @@ def connect(
     )
     try:
         session = boto3.Session(access_key, secret_key, region_name=region)
-        return session.client("s3", endpoint_url=endpoint, verify=ca_file, config=config)
+        client = session.client("s3", endpoint_url=endpoint, verify=ca_file, config=config)
     except faults.BotoCoreError as error:
         raise SettingsError(f"S3 cannot be set up: {error}. {_CREDENTIALS}") from None
+    client.meta.events.register("before-parse.s3.ListObjectsV2", _read_listing)
+    return client
+
+
+def _read_listing(response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: object) -> None:
+    """botocore's general parser takes most of the time of a long listing, and the lake needs three fields."""
+    if response_dict["status_code"] == 200 and b"<Contents>" in response_dict["body"]:
+        root = ElementTree.fromstring(response_dict["body"])
+        space = root.tag.removesuffix("ListBucketResult")
+        customized_response_dict["Contents"] = [
+            {name: kind(each.findtext(space + name, "")) for name, kind in _LISTED}
+            for each in root.iterfind(f"{space}Contents")
+        ]
+        root[:] = [each for each in root if each.tag != f"{space}Contents"]
+        response_dict["body"] = ElementTree.tostring(root)
 
 
 def error_code(error: faults.ClientError) -> str:

@@ -1,17 +1,18 @@
 """The lake's operations as S3 requests."""
 
+import shutil
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from botocore.exceptions import ClientError
 
-from uss_dagster.errors import UnavailableError, UssError
-from uss_dagster.lake.protocol import ChangedMeanwhileError, Document, File
+from uss_dagster.errors import UnavailableError, temporary_space
+from uss_dagster.lake.protocol import ChangedMeanwhileError, Document, File, StillChangingError
 from uss_dagster.lake.s3.client import error_code, reporting
 from uss_dagster.lake.s3.lease import Lease
 
@@ -24,6 +25,8 @@ _LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 
 
 class S3Lake:
+    has_tags = True
+
     def __init__(self, client: Any, location: str) -> None:
         """`location` is `s3://bucket/prefix`. With `{layer}` in it, each layer has a place of its own."""
         self._client = client
@@ -55,6 +58,35 @@ class S3Lake:
             age = (now - response["LastModified"]).total_seconds()
             return Document(response["Body"].read(), response["ETag"], age)
         return None
+
+    @contextmanager
+    def stream(self, file: File) -> Iterator[BinaryIO]:
+        with self._request(self.url(file.path)) as place:
+            try:
+                body = self._client.get_object(**place, IfMatch=f'"{file.stamp}"')["Body"]
+            except ClientError as error:
+                if error_code(error) in _LOST_RACE:
+                    raise StillChangingError(self.url(file.path)) from None
+                raise
+            with closing(body):
+                yield body
+
+    @contextmanager
+    def local(self, file: File) -> Iterator[Path]:
+        with tempfile.NamedTemporaryFile(prefix="uss-download-") as local:
+            with self.stream(file) as stream, temporary_space():
+                shutil.copyfileobj(stream, local, MULTIPART_BYTES)
+                local.flush()
+            yield Path(local.name)
+
+    def tags(self, file: File) -> dict[str, str]:
+        with self._request(self.url(file.path)) as place, _if_present():
+            return {tag["Key"]: tag["Value"] for tag in self._client.get_object_tagging(**place)["TagSet"]}
+        return {}
+
+    def copy(self, path: str, to: str) -> None:
+        with self._request(self.url(to)) as place:
+            self._client.copy(_place(self.url(path)), **place)
 
     def describe(self, url: str) -> File | None:
         with self._request(url) as place, _if_present():
@@ -122,12 +154,15 @@ class S3Lake:
             finally:
                 self._leases.remove(lease)
 
+    def is_locked(self, name: str) -> bool:
+        return Lease(self, name).is_held
+
     def _root(self) -> str:
         return self._location.removesuffix("/{layer}") if self._location.count("/") > 2 else self._location
 
     def _check_leases(self) -> None:
         if any(lease.is_lost for lease in self._leases):
-            raise UssError(
+            raise UnavailableError(
                 "This build stood still for so long that another took over. Nothing was mixed. Run it again."
             )
 
@@ -165,6 +200,8 @@ class S3Lake:
         try:
             with reporting(self._client.meta.endpoint_url, url):
                 yield _place(url)
+        except (ChangedMeanwhileError, StillChangingError):
+            raise
         except UnavailableError as error:
             self._away = (time.monotonic() + AWAY_SECONDS, str(error))
             raise

@@ -63,6 +63,12 @@ class Lease:
                 self._lake.delete([self._path])
 
     @property
+    def is_held(self) -> bool:
+        """By anyone."""
+        held = self._lake.read(self._path)
+        return held is not None and held.age <= LAPSE_SECONDS
+
+    @property
     def is_lost(self) -> bool:
         if time.time() - self._renewed > LAPSE_SECONDS / 2:
             self._renew()

@@ -59,6 +59,10 @@ class InPlaceSource:
     def tables(self) -> Sequence[FoundTable]:
         return [self._found(name, folder) for name, folder in self._folders.items() if folder.files]
 
+    def fingerprint(self, table: Table) -> str:
+        folder = self._folders[table.original]
+        return digest(table.name, table.shape, folder.files, folder.ignored, self._for_hive)
+
     def load(self, tables: Sequence[Table], bronze: Layer) -> Outcome[str, Stored]:
         tasks = ((table.name, partial(self._load, table, bronze)) for table in tables)
         return run_each("Reading files", tasks, self._session.concurrency, self._session.cancel)
@@ -71,8 +75,7 @@ class InPlaceSource:
         return FoundTable(("", name), self.origin, self._tables[name].columns)
 
     def _load(self, table: Table, bronze: Layer) -> Stored:
-        folder = self._folders[table.original]
-        fingerprint = digest(table.name, table.shape, folder.files, folder.ignored, self._for_hive)
+        folder, fingerprint = self._folders[table.original], self.fingerprint(table)
         if (current := bronze.published(table.name)) and current.fingerprint == fingerprint:
             return current
         urls = file_list(self._session.lake.url(file.path) for file in folder.files)

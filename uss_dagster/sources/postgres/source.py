@@ -71,6 +71,9 @@ class PostgresSource:
     def tables(self) -> Sequence[FoundTable]:
         return [relation.found() for relation in self._relations.values()]
 
+    def fingerprint(self, table: Table) -> str | None:
+        return None
+
     def load(self, tables: Sequence[Table], bronze: Layer) -> Outcome[str, Stored]:
         outcome: Outcome[str, Stored] = Outcome()
         readers = [TableReader(self._cursor, self._relations[t.source_schema, t.original], t) for t in tables]

@@ -45,6 +45,9 @@ class TrinoSource:
     def tables(self) -> Sequence[FoundTable]:
         return [definition.found for definition in self._definitions.values()]
 
+    def fingerprint(self, table: Table) -> str | None:
+        return None
+
     def load(self, tables: Sequence[Table], bronze: Layer) -> Outcome[str, Stored]:
         tasks = ((table.name, partial(self._load, table, bronze)) for table in tables)
         return run_each("Extracting", tasks, self._engine.concurrency, self._engine.cancel)
@@ -84,7 +87,9 @@ class TrinoSource:
         folder = bronze.table_folder(table.name)
         written = self._engine.write_sql(query, folder, table.columns)
         files = tuple(bronze.lake.files(folder))
-        copy = Stored(table.name, folder, table.columns, written.rows, "", "", files, table.shape, link=written.link)
+        copy = Stored(
+            table.name, folder, table.columns, written.rows, "", "", files, shape=table.shape, link=written.link
+        )
         # Over each row's text, since Trino's checksum of a row misses values that swap rows.
         checksum = sql.call("checksum", encode([(sql.column(column.name), column) for column in table.columns]))
         [(content,)] = self._engine.fetch(sql.select([checksum], sql.table(BRONZE, "copy")), {(BRONZE, "copy"): copy})

@@ -1,0 +1,80 @@
+"""Dropped files, and the sensor."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import duckdb
+
+from benchmarks.measuring import clocked, compare, duckdb_script, fresh, materialize, new_site
+from uss_dagster import UssError
+from uss_dagster.orchestration import sensor
+from uss_dagster.pipeline.changes import Changes
+from uss_dagster_tests.support.dagster_dev import Ticker, dagster_dev
+from uss_dagster_tests.support.servers import until
+
+ROWS = """
+SELECT n AS id, n % 1000 AS customer, DATE '2020-01-01' + CAST(n % 2000 AS int) AS day,
+       CAST(n % 100000 / 100 AS decimal(12, 2)) AS amount, md5(n::text) AS note,
+       TIMESTAMP '2024-01-01' + to_seconds(n) AS changed, printf('%05d', n % 90000) AS zip, n % 2 = 0 AS paid
+FROM range(5250000) AS numbers(n)
+"""
+
+
+def csv(runs):
+    file = fresh("csv-source") / "t.csv"
+    duckdb.execute(f"COPY ({ROWS}) TO '{file}'")
+
+    def ours():
+        site = new_site("csv")
+        with site.lake.creating("landing/bench/t.csv") as local:
+            local.hardlink_to(file)
+        return materialize(site, "bronze/bench/t")
+
+    bare = f"COPY (FROM read_csv('{file}', sample_size = -1)) TO 't.parquet'"
+    label = f"{file.stat().st_size / 1e6:.0f} MB of CSV, against DuckDB's COPY"
+    yield compare(label, ours, lambda: duckdb_script(bare, fresh("bare")), runs, 2)
+
+
+def _sites(name):
+    yield "a folder", new_site(name)
+    yield "MinIO", new_site(name).on_s3()
+
+
+def arrival(_):
+    for place, site in _sites("arrival"):
+
+        def has_arrived(schema, table, site=site):
+            time.sleep(1)
+            with suppress(UssError):
+                return table in site.project().star(schema).tables
+
+        site.put("t.csv", "n\n1\n", "landing")
+        site.build()
+        with dagster_dev(site):
+            for what, schema, table in [("table", "bench", "u"), ("schema", "other", "t")]:
+                site.lake.write(f"landing/{schema}/{table}.csv", b"n\n1\n")
+                run = clocked(lambda schema=schema, table=table: until(lambda: has_arrived(schema, table), 300))
+                yield f"a new {what} on {place} is in the bridge after {run.seconds:.0f} s (target 60)"
+
+
+def tick(_):
+    """The files are marked as dealt with, since only the idle tick is timed."""
+    sensor.find_changes = lambda *_: Changes(frozenset())
+    for place, site in _sites("tick"):
+        ticker, lake = Ticker(site), site.lake
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(lambda n, lake=lake: _put(lake, f"bronze/bench/t{n % 100}/{n}.parquet"), range(100_000)))
+        ticker.ticks(2)
+        run = clocked(ticker.tick)
+        yield f"an idle tick over 100,000 objects on {place}: {run.seconds:.1f} s, cursor of {len(ticker.cursor)} bytes"
+
+
+def _put(lake, path):
+    if lake.has_tags:
+        return lake.write(path, b"x")
+    (lake.root / path).parent.mkdir(parents=True, exist_ok=True)
+    return (lake.root / path).write_bytes(b"x")
+
+
+CASES = (csv, arrival, tick)

@@ -1,0 +1,33 @@
+"""Asking the webserver to load the definitions again, so that a new table has its assets."""
+
+import os
+
+import requests
+
+from uss_dagster.errors import UnavailableError
+from uss_dagster.settings.schema import Settings
+
+DEFAULT_URL = "http://127.0.0.1:3000"
+# `uss ui` says here where it listens.
+URL_VARIABLE = "USS_DAGSTER_URL"
+TIMEOUT_SECONDS = (3, 20)
+_RELOAD = """mutation($name: String!) {
+    reloadRepositoryLocation(repositoryLocationName: $name) { __typename ... on Error { message } }
+}"""
+
+
+def reload_location(settings: Settings, location: str) -> None:
+    url = settings.dagster.url or os.environ.get(URL_VARIABLE, DEFAULT_URL)
+    request = {"query": _RELOAD, "variables": {"name": location}}
+    try:
+        answer = requests.post(f"{url}/graphql", json=request, timeout=TIMEOUT_SECONDS).json()
+        cause = answer["data"]["reloadRepositoryLocation"].get("message")
+    except requests.ReadTimeout:
+        return  # It is still loading.
+    except (requests.RequestException, LookupError, TypeError) as error:
+        cause = type(error).__name__
+    if cause:
+        raise UnavailableError(
+            f"Dagster's webserver at {url.rpartition('@')[2]} cannot be reached, or did not reload them ({cause}). "
+            "Set dagster.url, or reload the definitions in the UI."
+        )

@@ -1,0 +1,225 @@
+"""The sensor that builds what new files change. Its cursor has one short entry for each schema."""
+
+import secrets
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import dagster as dg
+
+from uss_dagster.errors import UnavailableError, UssError, listing
+from uss_dagster.lake.documents import decode, encode
+from uss_dagster.lake.manifest import BRONZE, LANDING, SILVER
+from uss_dagster.lake.protocol import File
+from uss_dagster.model.names import plain_name
+from uss_dagster.model.schema import BRIDGE
+from uss_dagster.orchestration.jobs import is_running, job_name, may_pass
+from uss_dagster.orchestration.keys import model_key, table_key
+from uss_dagster.orchestration.reloading import reload_location
+from uss_dagster.orchestration.resources import Resources
+from uss_dagster.pipeline.broker import Notice, open_broker
+from uss_dagster.pipeline.changes import Changes, find_changes, state_of, watched_files
+from uss_dagster.pipeline.project import Project
+from uss_dagster.sources.folders import is_hidden
+
+CURSOR_FORMAT = 1
+TICK_SECONDS = 5
+# Files that keep arriving hold a schema back no longer than this, unless one of them is still growing.
+MOST_SETTLING_SECONDS = 30
+MOST_RETRIES = 3
+BACKOFF_SECONDS = 10
+REQUEST_TAG = "uss/request"
+TRIGGER_TAG = "uss/trigger"
+
+Assets = Mapping[str, Sequence[dg.AssetsDefinition]]
+
+
+@dataclass
+class Watch:
+    # The state of the schema's files at the last tick, and the last one that was dealt with.
+    seen: str = ""
+    done: str = ""
+    unsettled_since: float = 0
+    # The run whose end has not been seen yet.
+    request: str = ""
+    retries: int = 0
+    reloads: int = 0
+    not_before: float = 0
+
+
+@dataclass
+class Cursor:
+    schemas: dict[str, Watch] = field(default_factory=dict)
+    listed: float = 0
+
+
+def files_sensor(resources: Resources, assets: Assets, jobs: Sequence[object]) -> dg.SensorDefinition:
+    @dg.sensor(
+        name="uss_files",
+        jobs=jobs,  # type: ignore[arg-type]
+        minimum_interval_seconds=TICK_SECONDS,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+        description="Builds the tables whose files or keys have changed, and their downstream.",
+    )
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
+        try:
+            with resources.outside_a_run() as project:
+                return _Tick(context, project, resources, assets).run()
+        except UssError as error:
+            return dg.SkipReason(str(error))
+
+    return sensor
+
+
+class _Tick:
+    def __init__(self, context: dg.SensorEvaluationContext, project: Project, resources: Resources, assets: Assets):
+        self._context = context
+        self._project = project
+        self._resources = resources
+        self._assets = assets
+        self._cursor = Cursor()
+        if context.cursor:
+            self._cursor = decode(context.cursor.encode(), Cursor, CURSOR_FORMAT, "The sensor's cursor")
+        self._notes: list[str] = []
+        self._requests: list[dg.RunRequest] = []
+        self._has_reloaded = False
+
+    def run(self) -> dg.SensorResult:
+        events = self._project.settings.events
+        with ExitStack() as opened:
+            notices: dict[Notice, set[str]] = {}
+            try:
+                if events:
+                    broker = opened.enter_context(open_broker(events))
+                    notices = {notice: self._paths(notice) for notice in broker.notices()}
+            except UssError as error:
+                self._notes.append(str(error))
+            is_busy = any(watch.seen != watch.done or watch.request for watch in self._cursor.schemas.values())
+            is_due = not events or time.time() >= self._cursor.listed + events.sweep.total_seconds()
+            named = {path for paths in notices.values() for path in paths}
+            open_paths = self._sweep(named) if named or is_busy or is_due else set()
+            for notice, paths in notices.items():
+                if not paths & open_paths:
+                    broker.acknowledge(notice)
+        for note in self._notes if self._requests else ():
+            self._context.log.warning(note)
+        reason = None if self._requests else " ".join(self._notes) or "Nothing has changed."
+        return dg.SensorResult(self._requests, reason, encode(self._cursor, CURSOR_FORMAT).decode())
+
+    def _paths(self, notice: Notice) -> set[str]:
+        roots = {layer: f"{self._project.lake.url(layer)}/" for layer in (LANDING, BRONZE)}
+        return {
+            f"{layer}/{url.removeprefix(root)}"
+            for url in notice.urls
+            for layer, root in roots.items()
+            if url.startswith(root) and not is_hidden(url.removeprefix(root))
+        }
+
+    def _sweep(self, named: set[str]) -> set[str]:
+        """Returns those of the named paths whose work had not been requested, for good, before this tick."""
+        files, open_paths = watched_files(self._project), set()
+        self._cursor.listed = time.time()
+        for schema in sorted({*files, *self._cursor.schemas}):
+            watch, state = self._cursor.schemas.setdefault(schema, Watch()), state_of(self._project, schema, files)
+            own = {path for path in named if plain_name(path.split("/")[1]) == schema}
+            own |= named.intersection(file.path for file in files.get(schema, ())) if named else set()
+            if watch.request:
+                self._follow(schema, watch)
+            if watch.done != state:
+                open_paths |= own
+                if self._has_settled(schema, watch, state, files.get(schema, ())):
+                    self._start(schema, watch, "event" if own else "listing")
+            elif schema not in files and not watch.request:
+                del self._cursor.schemas[schema]
+            watch.seen = state
+        return open_paths
+
+    def _follow(self, schema: str, watch: Watch) -> None:
+        instance = self._context.instance
+        if is_running(instance, self._resources, schema):
+            return
+        runs = instance.get_runs(dg.RunsFilter(tags={REQUEST_TAG: watch.request}), limit=1)
+        watch.request = ""
+        if not runs or may_pass(instance, runs[0]):
+            self._retry_later(schema, watch)
+
+    def _retry_later(self, schema: str, watch: Watch) -> None:
+        if watch.retries < MOST_RETRIES:
+            watch.done, watch.not_before = "", time.time() + BACKOFF_SECONDS * 4**watch.retries
+            watch.retries += 1
+        else:
+            self._notes.append(f"{schema} has failed {MOST_RETRIES + 1} times, and waits for a change or a manual run.")
+
+    def _has_settled(self, schema: str, watch: Watch, state: str, files: Sequence[File]) -> bool:
+        if watch.seen == state:
+            return True
+        watch.seen, watch.retries, watch.not_before = state, 0, 0
+        watch.unsettled_since = watch.unsettled_since or time.time()
+        if time.time() > watch.unsettled_since + MOST_SETTLING_SECONDS:
+            time.sleep(2)
+            later = {file.path: file for file in watched_files(self._project).get(schema, ())}
+            if all(later.get(file.path, file) == file for file in files):
+                return True
+        self._notes.append(f"The files of {schema} are settling.")
+        return False
+
+    def _start(self, schema: str, watch: Watch, trigger: str) -> None:
+        if watch.request or is_running(self._context.instance, self._resources, schema):
+            self._notes.append(f"{schema} waits for its last run.")
+            return
+        if watch.retries and time.time() < watch.not_before:
+            self._notes.append(f"{schema} failed for a reason that may pass, and will be tried again.")
+            return
+        try:
+            with self._resources.outside_a_run(schema) as project:
+                changes = find_changes(project, schema)
+        except UssError:
+            # The run reports the cause, where people look for it.
+            changes = Changes(self._tables(schema), model=True)
+        if not self._is_loaded(schema, watch, changes):
+            return
+        watch.done, watch.unsettled_since, watch.reloads, watch.not_before = watch.seen, 0, 0, 0
+        if keys := self._selection(schema, changes, everything=watch.retries > 0):
+            watch.request = secrets.token_hex(8)
+            tags = {REQUEST_TAG: watch.request, TRIGGER_TAG: trigger}
+            self._requests.append(
+                dg.RunRequest(watch.request, tags=tags, job_name=job_name(schema), asset_selection=keys)
+            )
+
+    def _tables(self, schema: str) -> frozenset[str]:
+        keys = (key.path for assets in self._assets.get(schema, ()) for key in assets.keys)
+        return frozenset(path[2] for path in keys if path[0] == BRONZE)
+
+    def _is_loaded(self, schema: str, watch: Watch, changes: Changes) -> bool:
+        """Whether the loaded graph has the assets that are needed. If it is out of date, ask for a reload."""
+        new = sorted(changes.tables - self._tables(schema))
+        is_enough = schema in self._assets and not new
+        if is_enough and (changes.tables == self._tables(schema) or watch.reloads):
+            return True
+        note = f"The definitions must be loaded again for {schema}{f' ({listing(new, 3)})' * bool(new)}."
+        if time.time() >= watch.not_before and not self._has_reloaded:
+            watch.not_before = time.time() + min(BACKOFF_SECONDS * 2**watch.reloads, 300)
+            watch.reloads += 1
+            try:
+                origin = self._context.code_location_origin
+                reload_location(self._project.settings, origin.location_name if origin else "uss")
+                self._has_reloaded = True
+            except UnavailableError as error:
+                note = f"{note} {error}"
+        elif watch.reloads:
+            note = f"{note} If that does not happen, the webserver cannot be reached: check dagster.url."
+        self._notes.append(note)
+        return False
+
+    def _selection(self, schema: str, changes: Changes, *, everything: bool) -> list[dg.AssetKey]:
+        changed = [table_key(BRONZE, schema, name) for name in changes.bronze]
+        changed += [table_key(SILVER, schema, name) for name in changes.silver]
+        # After a failure the tables may be committed, and their names or their downstream not yet in place.
+        changed += [table_key(SILVER, schema, BRIDGE)] * (changes.model or everything)
+        if not changed:
+            return []
+        selection: dg.AssetSelection = dg.AssetSelection.assets(*changed).downstream()
+        if changes.model:
+            selection |= dg.AssetSelection.assets(model_key(schema))
+        return sorted(selection.resolve(self._assets[schema]), key=str)

@@ -1,0 +1,96 @@
+"""RabbitMQ: the store's notifications come in, and the news of changed tables goes out."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote_plus
+
+from uss_dagster.errors import SettingsError, UnavailableError
+from uss_dagster.settings.schema import EventSettings
+from uss_dagster.settings.values import reveal
+
+log = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 5
+MOST_NOTICES = 5000
+
+
+@dataclass(frozen=True)
+class Notice:
+    tag: int
+    # The objects that it is about.
+    urls: tuple[str, ...]
+
+
+class Broker:
+    """A notice that is not acknowledged before the connection closes comes again."""
+
+    def __init__(self, channel: Any, settings: EventSettings) -> None:
+        self._channel = channel
+        self._settings = settings
+
+    def notices(self) -> Iterator[Notice]:
+        channel, queue = self._channel, self._settings.queue
+        channel.exchange_declare(self._settings.exchange, "fanout", durable=True)
+        channel.queue_declare(queue, durable=True)
+        channel.queue_bind(queue, self._settings.exchange)
+        for _ in range(MOST_NOTICES):
+            delivery, _, body = channel.basic_get(queue)
+            if delivery is None:
+                return
+            try:
+                objects = [record["s3"] for record in json.loads(body)["Records"]]
+                urls = tuple(f"s3://{o['bucket']['name']}/{unquote_plus(o['object']['key'])}" for o in objects)
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                channel.queue_declare(f"{queue}.rejected", durable=True)
+                self._send("", f"{queue}.rejected", body)
+                channel.basic_ack(delivery.delivery_tag)
+                log.warning("A message that is no bucket notification was moved to the queue %s.rejected.", queue)
+            else:
+                yield Notice(delivery.delivery_tag, urls)
+
+    def acknowledge(self, notice: Notice) -> None:
+        self._channel.basic_ack(notice.tag)
+
+    def publish(self, topic: str, message: dict[str, object]) -> None:
+        self._channel.exchange_declare(self._settings.publish_to, "topic", durable=True)
+        self._send(self._settings.publish_to, topic, json.dumps(message).encode())
+
+    def _send(self, exchange: str, topic: str, body: bytes) -> None:
+        import pika
+
+        self._channel.basic_publish(exchange, topic, body, pika.BasicProperties("application/json", delivery_mode=2))
+
+
+@contextmanager
+def open_broker(settings: EventSettings) -> Iterator[Broker]:
+    try:
+        import pika
+    except ImportError:
+        raise SettingsError("The setting `events` needs the package's extra: install uss-dagster[events].") from None
+    # Its log quotes the connection's parameters.
+    logging.getLogger("pika").propagate = False
+    url = reveal(settings.amqp, "events.amqp").strip()
+    try:
+        if not url.startswith(("amqp://", "amqps://")):
+            raise ValueError
+        parameters = pika.URLParameters(url)
+    except (ValueError, TypeError):
+        raise SettingsError("events.amqp is not an AMQP URL. Write amqp://user:password@host:5672.") from None
+    parameters.socket_timeout = parameters.stack_timeout = parameters.blocked_connection_timeout = PATIENCE_SECONDS
+    failures = (pika.exceptions.AMQPError, pika.adapters.utils.connection_workflow.AMQPConnectorException, OSError)
+    try:
+        connection = pika.BlockingConnection(parameters)
+        try:
+            channel = connection.channel()
+            channel.confirm_delivery()
+            yield Broker(channel, settings)
+        finally:
+            with suppress(*failures):
+                connection.close()
+    except failures as error:
+        cause = error.reply_text if isinstance(error, pika.exceptions.ChannelClosed) else type(error).__name__
+        raise UnavailableError(f"RabbitMQ failed ({cause}). Check that it is running, and events.amqp.") from None

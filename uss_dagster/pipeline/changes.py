@@ -1,0 +1,72 @@
+"""What has changed in the files that others put in the lake, and what must be built for it."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from uss_dagster.lake.manifest import BRONZE, SILVER, read_manifest
+from uss_dagster.lake.protocol import File
+from uss_dagster.model.digest import digest
+from uss_dagster.model.names import plain_name
+from uss_dagster.model.schema import BRIDGE
+from uss_dagster.pipeline.discovery import discover
+from uss_dagster.pipeline.project import Project
+from uss_dagster.sources.folders import foreign_files, is_hidden
+from uss_dagster.sources.landing.drops import dropped_files
+from uss_dagster.sources.landing.register import Register
+from uss_dagster.star.build import bridge_shape
+
+PATIENCE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Changes:
+    # Every table that the schema has now.
+    tables: frozenset[str]
+    bronze: frozenset[str] = frozenset()
+    silver: frozenset[str] = frozenset()
+    # Whether its keys or its set of tables differ from the bridge's.
+    model: bool = False
+
+
+def watched_files(project: Project) -> dict[str, list[File]]:
+    """By schema: other people's files under bronze and landing, and the key files that the settings name."""
+    files = {schema: [drop.file for drop in drops] for schema, drops in dropped_files(project.lake).items()}
+    for folder in project.lake.folders(BRONZE):
+        if not is_hidden(folder) and (found := foreign_files(project.lake, f"{BRONZE}/{folder}")):
+            files.setdefault(plain_name(folder), []).extend(found)
+    for schema, entry in project.settings.schemas.items():
+        for key_file in entry.keys:
+            with suppress(OSError):
+                status = key_file.stat()
+                files.setdefault(schema, []).append(File(str(key_file), status.st_size, str(status.st_mtime_ns)))
+    return files
+
+
+def state_of(project: Project, schema: str, files: Mapping[str, Sequence[File]]) -> str:
+    """It changes with the schema's files, and with its settings."""
+    return digest(project.entry(schema), [(file.path, file.size, file.stamp) for file in files.get(schema, ())])[:16]
+
+
+def find_changes(project: Project, schema: str) -> Changes:
+    bronze, silver = (read_manifest(project.lake, layer, schema)[0].tables for layer in (BRONZE, SILVER))
+    failed = Register(project.lake, schema).failed
+    with discover(project, schema, PATIENCE_SECONDS) as discovery:
+        model, sources = discovery.model, {source.origin: source for source in discovery.sources}
+        files = {t.name: found for t in model.graph.tables if (found := sources[t.origin].fingerprint(t))}
+    tables = model.graph.by_name
+    # The first extraction of a database is for its user, or its schedule, to start.
+    if not files and BRIDGE not in silver:
+        return Changes(frozenset(tables))
+    # A bad file is not tried again until it changes.
+    waiting = {name for name, fingerprint in files.items() if failed.get(name) == fingerprint}
+    changed = {n for n, fingerprint in files.items() if n not in bronze or bronze[n].fingerprint != fingerprint}
+    stale = {
+        name
+        for name, table in tables.items()
+        if name not in silver
+        or silver[name].shape != table.keyed_shape
+        or (name in files and name in bronze and silver[name].inputs != {name: bronze[name].version})
+    }
+    is_outdated = BRIDGE not in silver or silver[BRIDGE].shape != bridge_shape(model)
+    return Changes(frozenset(tables), frozenset(changed - waiting), frozenset(stale - waiting), is_outdated)

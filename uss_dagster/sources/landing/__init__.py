@@ -1,0 +1,1 @@
+"""Files that people drop under `landing/`, which DuckDB converts to typed tables in bronze."""

@@ -1,0 +1,178 @@
+"""One type for each column of a table, from the surveys of all its files, and how each file is read into it."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
+
+from uss_dagster.engines.duckdb.text import type_sql
+from uss_dagster.engines.quoting import identifier, literal
+from uss_dagster.model import types
+from uss_dagster.model.names import plain_column_name
+from uss_dagster.model.schema import NO_VALUES, Column
+from uss_dagster.model.types import MAX_PRECISION, TEXT, DataType, decimal
+from uss_dagster.settings.schema import CsvSettings
+from uss_dagster.sources.landing.csv_file import trimmed
+from uss_dagster.sources.landing.header import FileError
+from uss_dagster.sources.landing.shapes import DATES, NUMBERS, Shape, moment, number, unless_missing
+from uss_dagster.sources.landing.survey import Seen, Survey
+from uss_dagster.sources.parquet.types import common_type
+
+# Up to here a decimal is as fast as an integer.
+SHORT_DECIMAL = 18
+DOUBLE_DIGITS = 15
+_MARKS = {Shape.POINT: ".", Shape.COMMA: ","}
+_ORDERS = {Shape.DAY_FIRST: "dmy", Shape.MONTH_FIRST: "mdy"}
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """Of one column in one file."""
+
+    # None if it has no values. A decimal has just the digits that they need.
+    type: DataType | None
+    sql: str = "NULL"
+    zoned: bool = False
+    doubt: str = ""
+
+
+class TableColumns:
+    def __init__(self, surveys: Mapping[str, Survey], settings: CsvSettings) -> None:
+        self._surveys = surveys
+        self._settings = settings
+        spellings = (Counter(seen.name.lower() for seen in survey.columns) for survey in surveys.values())
+        self._cased = {name for counts in spellings for name, count in counts.items() if count > 1}
+        self._seen: dict[str, dict[str, Seen]] = {}
+        for path, survey in surveys.items():
+            for seen in survey.columns:
+                self._seen.setdefault(self._key(seen.name), {})[path] = seen
+        self._readings = {key: self._read(files) for key, files in self._seen.items()}
+        self.columns = tuple(map(self._column, self._seen))
+
+    def value(self, path: str, column: Column) -> str | None:
+        """The SQL that reads a column from one file, if the file has it."""
+        if (seen := self._seen[self._key(column.original)].get(path)) is None:
+            return None
+        reading, target = self._readings[self._key(column.original)][path], type_sql(column.type)
+        if column.type == TEXT and not seen.typed:
+            return f"c{seen.position}"
+        if reading.doubt:
+            raise FileError(f"the column {seen.name} {reading.doubt}")
+        if column.type.is_float and seen.typed and not seen.typed.type.is_float:
+            exact = f"TRY_CAST({reading.sql}::DOUBLE AS {type_sql(seen.typed.type)}) IS NOT DISTINCT FROM {reading.sql}"
+            refusal = literal(f"{seen.name} is a float in other files, which would round its values")
+            return f"CAST(CASE WHEN {exact} THEN {reading.sql} ELSE error({refusal}) END AS {target})"
+        return f"CAST({reading.sql} AS {target})"
+
+    def has_placeholders(self, column: Column) -> bool:
+        files = self._seen[self._key(column.original)]
+        return column.type != TEXT and Shape.MISSING in _shapes(files.values())
+
+    def _key(self, name: str) -> str:
+        return name if name.lower() in self._cased else name.lower()
+
+    def _column(self, key: str) -> Column:
+        name = next(iter(self._seen[key].values())).name
+        readings = [reading for reading in self._readings[key].values() if reading.type]
+        found = [reading.type for reading in readings if reading.type]
+        if not found:
+            return Column(name, TEXT, name, NO_VALUES)
+        zones = {reading.zoned for reading in readings if reading.type == types.TIMESTAMP}
+        kind = common_type(found) or TEXT
+        if len(zones) > 1:
+            kind = TEXT
+        elif kind.is_number and not any(seen.typed for seen in self._seen[key].values()):
+            kind = _roomy(kind, found)
+        return Column(name, kind, name, zoned=kind == types.TIMESTAMP and True in zones)
+
+    def _read(self, files: Mapping[str, Seen]) -> dict[str, _Reading]:
+        everywhere = _shapes(files.values())
+        as_text = set(map(plain_column_name, self._settings.text))
+        readings = {}
+        for path, seen in files.items():
+            shapes = Shape(seen.shapes) & ~(Shape.MISSING | Shape.UNUSUAL)
+            v = unless_missing(trimmed(seen.position)) if seen.shapes & Shape.MISSING else trimmed(seen.position)
+            # A file is saved in one locale, and so, most likely, are the table's others.
+            evidence = (shapes, _shapes(self._surveys[path].columns, only_typed=True), everywhere)
+            if seen.typed:
+                reading = _Reading(seen.typed.type, identifier(seen.typed.name), seen.typed.zoned)
+            elif plain_column_name(seen.name) in as_text or everywhere & ~Shape.UNUSUAL in (
+                Shape.MISSING,
+                Shape.SPACED,
+            ):
+                reading = _Reading(TEXT)
+            elif not shapes:
+                reading = _Reading(None)
+            elif shapes in NUMBERS:
+                reading = self._number(seen, v, evidence, self._surveys[path])
+            elif shapes in DATES:
+                reading = self._date(seen, v, evidence)
+            else:
+                reading = _Reading(types.BOOLEAN if shapes == Shape.BOOLEAN else TEXT, v)
+            readings[path] = reading
+        return readings
+
+    def _number(self, seen: Seen, v: str, evidence: tuple[Shape, ...], survey: Survey) -> _Reading:
+        shapes = evidence[0]
+        if (Shape.POINT | Shape.COMMA) in shapes:
+            return _Reading(TEXT)
+        mark = _choice(evidence[:1], _MARKS) or self._settings.decimal
+        # Where commas or tabs separate the cells, 1.234 is what it seems, unless decimal commas stand beside it.
+        has_semicolons = survey.header and survey.header.separator == ";"
+        if not (mark or has_semicolons or shapes & Shape.UNCLEAR_COMMA or evidence[1] & Shape.COMMA):
+            mark = "."
+        mark, doubt = mark or _choice(evidence[1:], _MARKS), ""
+        if not mark and shapes & (Shape.UNCLEAR_POINT | Shape.UNCLEAR_COMMA):
+            example = "1,234" if shapes & Shape.UNCLEAR_COMMA else "1.234"
+            doubt = (
+                f"has numbers like {example}, which may be thousands or have three decimals. "
+                'Set {csv}.decimal to "." or ",", or list the column under {csv}.text.'
+            )
+        whole, scale = seen.comma if mark == "," else seen.point
+        is_plain = not seen.shapes & Shape.UNUSUAL and shapes in (Shape.INTEGER | Shape.POINT | Shape.UNCLEAR_POINT)
+        value = v if is_plain and (mark != "," or shapes == Shape.INTEGER) else number(v, mark or ".")
+        if shapes & Shape.EXPONENT:
+            return _Reading(types.DOUBLE if whole <= DOUBLE_DIGITS else TEXT, value, doubt=doubt)
+        return _Reading(decimal(whole + scale, scale) if whole + scale <= MAX_PRECISION else TEXT, value, doubt=doubt)
+
+    def _date(self, seen: Seen, v: str, evidence: tuple[Shape, ...]) -> _Reading:
+        shapes, chosen = evidence[0], self._settings.date_order
+        if (Shape.TIME | Shape.ZONED) in shapes:
+            return _Reading(TEXT)
+        own, doubt = _choice(evidence[:1], _ORDERS), ""
+        order = chosen or _choice(evidence, _ORDERS)
+        settle = "Set {csv}.date_order to dmy or mdy, or list the column under {csv}.text."
+        if (Shape.DAY_FIRST | Shape.MONTH_FIRST) in shapes or (own and order != own):
+            doubt = "has dates that disagree on whether the day or the month comes first, with each other or with "
+            doubt += "{csv}.date_order. Mend them, or list the column under {csv}.text."
+        elif shapes & Shape.SHORT_YEAR and not chosen:
+            doubt = f"has dates like 03/04/24, which have several readings. {settle.replace(' or mdy', ', mdy or ymd')}"
+        elif shapes & Shape.UNCLEAR_DATE and order not in ("dmy", "mdy"):
+            doubt = f"has only dates like 03/04/2024, which may be 3 April or 4 March. {settle}"
+        if seen.shapes & Shape.UNUSUAL:
+            refusal = literal(f"{seen.name} has a date that does not fit date_order")
+            v = f"CASE WHEN {v} IS NOT NULL THEN coalesce({moment(v, order or 'dmy')}, error({refusal})) END"
+        kind = types.TIMESTAMP if shapes & (Shape.TIME | Shape.ZONED) else types.DATE
+        return _Reading(kind, v, Shape.ZONED in shapes, doubt)
+
+
+def _shapes(columns: Iterable[Seen], *, only_typed: bool = False) -> Shape:
+    return Shape(reduce(or_, (c.shapes for c in columns if not (only_typed and c.shapes & Shape.TEXT)), 0))
+
+
+def _choice(evidence: Iterable[Shape], options: Mapping[Shape, str]) -> str | None:
+    """What the first evidence that has anything to say says, if it is of one mind."""
+    for shapes in evidence:
+        if found := [choice for sign, choice in options.items() if sign in shapes]:
+            return found[0] if len(found) == 1 else None
+    return None
+
+
+def _roomy(kind: DataType, found: Iterable[DataType]) -> DataType:
+    """A type that the next file is likely to fit too."""
+    if kind.is_float:
+        return kind if all((each.precision or 0) <= DOUBLE_DIGITS for each in found) else TEXT
+    if (kind.precision or 0) > SHORT_DECIMAL:
+        return decimal(MAX_PRECISION, kind.scale)
+    return replace(kind, precision=SHORT_DECIMAL) if kind.scale else types.BIGINT

@@ -1,0 +1,240 @@
+"""From dropped files to bronze. Each file is surveyed once, and becomes one Parquet file of its table."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from uss_dagster.engines.duckdb.scan import scan
+from uss_dagster.engines.duckdb.session import DuckDBError, Session
+from uss_dagster.engines.duckdb.text import type_sql
+from uss_dagster.engines.parallel import Outcome, run_each
+from uss_dagster.engines.quoting import identifier
+from uss_dagster.errors import DiskError, UnavailableError, UssError, counted, together
+from uss_dagster.lake.layer import Layer
+from uss_dagster.lake.manifest import Stored
+from uss_dagster.lake.protocol import File
+from uss_dagster.model.digest import digest
+from uss_dagster.model.found import FoundTable
+from uss_dagster.model.names import plain_column_name, plain_name
+from uss_dagster.model.schema import Origin, Table
+from uss_dagster.model.spelling import Spelled, find_all
+from uss_dagster.settings.schema import SchemaSettings
+from uss_dagster.sources.folders import is_key_file
+from uss_dagster.sources.landing.columns import TableColumns
+from uss_dagster.sources.landing.csv_file import CsvFile
+from uss_dagster.sources.landing.drops import Drop, DroppedTable, dropped_tables, is_table_file
+from uss_dagster.sources.landing.header import FileError
+from uss_dagster.sources.landing.register import Register
+from uss_dagster.sources.landing.survey import Seen, Survey
+from uss_dagster.sources.parquet.table import ParquetTable
+
+# Outside a run, a table's columns are taken from the headers of so many new files.
+MOST_GLANCES = 20
+
+
+class LandingSource:
+    origin: Origin = "landing"
+    is_snapshot = False
+
+    def __init__(
+        self, session: Session, schema: str, entry: SchemaSettings, drops: Sequence[Drop], register: Register
+    ) -> None:
+        self._session = session
+        self._schema = schema
+        self._entry = entry
+        self._register = register
+        self._tables = {table.name: table for table in dropped_tables(drops, entry.landing_folders)}
+        self._columns: dict[str, TableColumns] = {}
+        self._surveys: dict[File, Survey] = {}
+        self.strays = [drop.file for drop in drops if not (is_table_file(drop) or is_key_file(drop.file))]
+        owners = {d.file: plain_name(t.name) for t in self._tables.values() for d in (*t.current, *t.older)}
+        register.see({**dict.fromkeys(self.strays), **owners})
+        for file in self.strays:
+            register.note(file, "skipped", error="Its name does not end in .csv, .tsv, .csv.gz or .parquet.")
+        for table in self._tables.values():
+            for drop in table.older:
+                register.note(drop.file, "skipped", error="There is a newer version.")
+            for drop in table.current:
+                if self._is_excluded(table):
+                    register.note(drop.file, "skipped", error="Its table is excluded.")
+                elif survey := register.survey(drop.file, self._reading(table)):
+                    self._surveys[drop.file] = survey
+
+    def survey(self) -> None:
+        """Look at every row of the new files. Without this, their columns have no types yet."""
+        tasks = (
+            (drop.file.path, partial(self._survey, table, drop))
+            for table in self._tables.values()
+            for drop in table.current
+            if drop.file not in self._surveys and not self._is_excluded(table)
+        )
+        run_each("Reading files", tasks, self._session.concurrency, self._session.cancel).whole("Reading failed")
+
+    def tables(self) -> Sequence[FoundTable]:
+        return [self._found(table) for table in self._tables.values()]
+
+    def fingerprint(self, table: Table) -> str | None:
+        dropped = self._tables[table.original]
+        return digest(table.name, table.shape, dropped.current, dropped.older, self._entry.table(dropped.name).csv)
+
+    def load(self, tables: Sequence[Table], bronze: Layer) -> Outcome[str, Stored]:
+        outcome: Outcome[str, Stored] = Outcome()
+        for table in tables:
+            fingerprint = self.fingerprint(table) or ""
+            dropped = self._tables[table.original]
+            try:
+                if problem := self._problem(dropped):
+                    raise problem
+                stored = outcome.done[table.name] = bronze.reusable(fingerprint) or self._load(table, bronze)
+            except (UnavailableError, DiskError):
+                raise
+            except UssError as error:
+                outcome.failed[table.name], self._register.failed[table.name] = error, fingerprint
+                continue
+            self._register.failed.pop(stored.name, None)
+            for drop in dropped.current:
+                self._register.note(drop.file, "loaded", self._surveys[drop.file].rows)
+        return outcome
+
+    def _reading(self, table: DroppedTable) -> str:
+        settings = self._entry.table(table.name).csv
+        return digest(settings.encoding, settings.delimiter, settings.skip)
+
+    def _is_excluded(self, table: DroppedTable) -> bool:
+        spelled = [Spelled(table, plain_name(table.name), table.name)]
+        return any(find_all(pattern, spelled) for pattern in self._entry.exclude)
+
+    def _csv(self, table: DroppedTable, drop: Drop) -> CsvFile:
+        return CsvFile(self._session, drop.file, self._entry.table(table.name).csv)
+
+    def _parquet(self, drop: Drop) -> Stored:
+        """The file as a table that is read in place, with the columns c0, c1, ..."""
+        found = ParquetTable(self._session, drop.file.path.partition("/")[0], [drop.file.path])
+        named = tuple(replace(column, name=f"c{at}") for at, column in enumerate(found.columns))
+        try:
+            columns, layouts, _ = found.settle(Table("its column", named, (), "hash", self.origin, ""))
+        except DuckDBError as error:
+            raise FileError(f"it is not a readable Parquet file ({error}). Replace or remove it.") from None
+        return Stored("", "", columns, 0, "", "", layouts=layouts)
+
+    def _look(self, table: DroppedTable, drop: Drop, *, at_rows: bool) -> Survey:
+        try:
+            if drop.is_csv:
+                return self._csv(table, drop).survey() if at_rows else self._csv(table, drop).glance()
+            stored = self._parquet(drop)
+            [(rows,)] = self._session.fetch(f"SELECT count(*) FROM ({scan(self._session.lake, stored)})")
+            return Survey(tuple(Seen(c.original, at, typed=c) for at, c in enumerate(stored.columns)), rows)
+        except UssError as error:
+            # Only what is the file's own fault is remembered.
+            if isinstance(error, FileError) or (type(error) is UssError and not drop.is_csv):
+                return Survey(error=str(error))
+            raise
+
+    def _survey(self, table: DroppedTable, drop: Drop) -> None:
+        survey = self._surveys[drop.file] = self._look(table, drop, at_rows=True)
+        self._register.surveyed(drop.file, self._reading(table), survey)
+
+    def _found(self, table: DroppedTable) -> FoundTable:
+        surveys = {drop.file.path: self._surveys[drop.file] for drop in table.current if drop.file in self._surveys}
+        for drop in [drop for drop in table.current if drop.file not in self._surveys][:MOST_GLANCES]:
+            with suppress(UnavailableError):
+                glance = self._look(table, drop, at_rows=False)
+                surveys[drop.file.path] = replace(glance, columns=tuple(c for c in glance.columns if c.name))
+        key = table.name.lower()
+        problem = self._problem(table) or next((UssError(f"{p}: {s.error}") for p, s in surveys.items() if s.error), 0)
+        if not problem:
+            self._columns[table.name] = TableColumns(surveys, self._entry.table(table.name).csv)
+            self._register.columns[key] = self._columns[table.name].columns
+        # A table that was good before keeps its columns, so that it holds back no other table.
+        if key in self._register.columns:
+            return FoundTable(("", table.name), self.origin, self._register.columns[key])
+        return FoundTable(("", table.name), self.origin, (), problem=self._spelled(table, str(problem)))
+
+    def _problem(self, table: DroppedTable) -> UssError | None:
+        if self._is_excluded(table):
+            return None
+        if table.problem:
+            for drop in table.current:
+                self._register.note(drop.file, "failed", error=table.problem)
+            return UssError(table.problem)
+        surveys = ((drop, self._surveys.get(drop.file)) for drop in table.current)
+        return self._refused(table, {drop: survey.error for drop, survey in surveys if survey and survey.error})
+
+    def _refused(self, table: DroppedTable, causes: Mapping[Drop, str]) -> UssError | None:
+        problems = []
+        for drop, cause in causes.items():
+            problems.append(UssError(f"{drop.file.path}: {self._spelled(table, cause)}"))
+            self._register.note(drop.file, "failed", error=str(problems[-1]))
+        return together(problems, f"{table.name} has {len(problems)} bad files") if problems else None
+
+    def _spelled(self, table: DroppedTable, message: str) -> str:
+        place = f"schemas.{self._schema}.tables.{plain_name(table.name)}.csv"
+        return message.replace("{csv}", place, 1).replace("{csv}", "csv")
+
+    def _load(self, table: Table, bronze: Layer) -> Stored:
+        dropped, found = self._tables[table.original], self._columns[table.original]
+        plans, causes = {}, {}
+        for drop in dropped.current:
+            try:
+                values = {column: found.value(drop.file.path, column) for column in table.columns}
+            except FileError as error:
+                causes[drop] = str(error)
+                continue
+            plans[drop] = [f"{value} AS {identifier(column.name)}" for column, value in values.items() if value] or [
+                f"CAST(NULL AS {type_sql(table.columns[0].type)}) AS {identifier(table.columns[0].name)}"
+            ]
+        if problem := self._refused(dropped, causes):
+            raise problem
+
+        # A part's number says what it was made from, so an earlier version's can be taken over.
+        parts = {d: int(digest(d.file, self._reading(dropped), sorted(plan)), 16) for d, plan in plans.items()}
+        folder, current = bronze.table_folder(table.name), bronze.published(table.name)
+        made = {file.path.rpartition("/")[2]: file.path for file in current.files} if current else {}
+
+        def task(drop: Drop) -> Callable[[], None]:
+            if (name := f"part-{parts[drop]}.parquet") in made:
+                return partial(bronze.lake.copy, made[name], f"{folder}/{name}")
+            return partial(self._convert, dropped, drop, ", ".join(plans[drop]), folder, parts[drop])
+
+        tasks = ((drop.file.path, task(drop)) for drop in plans)
+        failed = run_each("Converting", tasks, self._session.concurrency, self._session.cancel).failed
+        if problem := self._refused(dropped, {d: str(failed[d.file.path]) for d in plans if d.file.path in failed}):
+            raise problem
+        stored = Stored(
+            table.name,
+            folder,
+            table.columns,
+            sum(self._surveys[drop.file].rows for drop in plans),
+            self.fingerprint(table) or "",
+            digest(table.name, table.shape, sorted(parts.values())),
+            files_differ=len(plans) > 1,
+            shape=table.shape,
+            warnings=tuple(self._warnings(table)),
+        )
+        return bronze.finished(stored)
+
+    def _convert(self, table: DroppedTable, drop: Drop, values: str, folder: str, part: int) -> None:
+        def write(source: str) -> int:
+            return self._session.write(f"SELECT {values} FROM ({source})", folder, part)
+
+        survey = self._surveys[drop.file]
+        if survey.header:
+            rows = self._csv(table, drop).read(survey.header, write)
+        else:
+            rows = write(scan(self._session.lake, self._parquet(drop)))
+        if rows != survey.rows:
+            raise UssError(f"it had {counted(survey.rows, 'row')}, and now has {rows:,}. Upload it again.")
+
+    def _warnings(self, table: Table) -> Iterator[str]:
+        dropped, found = self._tables[table.original], self._columns[table.original]
+        titled = [d.file.path for d in dropped.current if (h := self._surveys[d.file].header) and h.has_title]
+        if titled:
+            more = f" and {len(titled) - 1} more" * (len(titled) > 1)
+            yield f"In {titled[0]}{more}, the lines above the header were taken for a title."
+        for column in filter(found.has_placeholders, table.columns):
+            yield f"{table.name}.{column.name} has cells such as NULL or N/A, which are read as NULL."
+        names = {plain_column_name(column.original) for column in found.columns}
+        for name in self._entry.table(dropped.name).csv.text:
+            if plain_column_name(name) not in names:
+                yield f"tables.{table.name}.csv.text: the files have no column {name}."

@@ -1,0 +1,76 @@
+"""A real `dagster dev` on a project, and ticks of the sensor without one."""
+
+import os
+import signal
+import socket
+import subprocess
+from contextlib import contextmanager, suppress
+
+import dagster as dg
+import requests
+
+from uss_dagster import build_definitions
+from uss_dagster_tests.support.servers import until
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def dagster_dev(site):
+    """Gives a function that runs a GraphQL query; its `url` is the webserver's."""
+    port = free_port()
+
+    def ask(query):
+        with suppress(requests.ConnectionError):
+            return requests.post(f"{ask.url}/graphql", json={"query": query}, timeout=60).json()["data"]
+
+    ask.url = f"http://127.0.0.1:{port}"
+    with (site.folder / "dev.log").open("w") as log:
+        process = site.start("uss", "ui", "--port", port, stdout=log, stderr=subprocess.STDOUT, start_new_session=True)
+    with process:
+        try:
+            until(
+                lambda: (
+                    "uss_files"
+                    in str(ask("{repositoriesOrError {... on RepositoryConnection {nodes {sensors {name}}}}}"))
+                )
+            )
+            yield ask
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+class Ticker:
+    """Does the daemon's part: it keeps the cursor, and launches what the sensor requests."""
+
+    def __init__(self, site):
+        self.site = site
+        self.instance = dg.DagsterInstance.ephemeral()
+        self.cursor = None
+        self.reason = ""
+        self.tags = {}
+        self.reload()
+
+    def reload(self):
+        self.definitions = build_definitions(self.site.file)
+        return self
+
+    def tick(self):
+        """The keys of the assets that it requested, without their schema."""
+        context = dg.build_sensor_context(self.instance, self.cursor, definitions=self.definitions)
+        result = self.definitions.resolve_sensor_def("uss_files").evaluate_tick(context)
+        self.cursor, self.reason = result.cursor, result.skip_message
+        keys = set()
+        for request in result.run_requests:
+            job, self.tags = self.definitions.resolve_job_def(request.job_name), request.tags
+            job.execute_in_process(
+                instance=self.instance, asset_selection=request.asset_selection, tags=request.tags, raise_on_error=False
+            )
+            keys |= {"/".join(key.path[::2]) for key in request.asset_selection}
+        return keys
+
+    def ticks(self, count=3):
+        return [keys for _ in range(count) if (keys := self.tick())]
