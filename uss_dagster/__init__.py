@@ -8,6 +8,7 @@ from uss_dagster.errors import SettingsError, UssError
 if TYPE_CHECKING:
     from uss_dagster.orchestration.definitions import build_definitions
     from uss_dagster.orchestration.resources import DuckDBResource, LakeResource, PostgresResource, TrinoResource
+    from uss_dagster.pipeline.answers import query
 
 __all__ = [
     "DuckDBResource",
@@ -17,6 +18,7 @@ __all__ = [
     "TrinoResource",
     "UssError",
     "build_definitions",
+    "query",
 ]
 
 
@@ -24,5 +26,5 @@ def __getattr__(name: str) -> object:
     # Dagster takes a second to import, and the commands that only read do without it.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "definitions" if name == "build_definitions" else "resources"
-    return getattr(import_module(f"uss_dagster.orchestration.{module}"), name)
+    modules = {"build_definitions": "orchestration.definitions", "query": "pipeline.answers"}
+    return getattr(import_module(f"uss_dagster.{modules.get(name, 'orchestration.resources')}"), name)

@@ -67,3 +67,14 @@ def sample(shared):
     yield load
     for each in made:
         each.drop()
+
+
+@pytest.fixture(
+    scope="session", params=[pytest.param(e, marks=pytest.mark.xdist_group(f"northwind-{e}")) for e in ENGINES]
+)
+def northwind(request, sample, tmp_path_factory):
+    """Its star, built once on each engine."""
+    site = Site(tmp_path_factory.mktemp("northwind"), request.param).source(sample("northwind"))
+    shipped = {"measures": ["count(orders.*)", "sum(order_details.quantity)"], "by": "shippers.phone"}
+    site.configure(measures="auto", dates="orders.order_date", gold={"shipped": shipped}).build()
+    return site

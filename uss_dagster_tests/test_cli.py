@@ -13,7 +13,9 @@ def test_the_demo_shows_the_totals_that_postgresql_has(site, database):
     database(files("uss_dagster.demo").joinpath("bikes.sql").read_text())
     [(sales, fees)] = database("SELECT sum(amount), (SELECT sum(fee) FROM repairs) FROM sales")
 
-    _, wrong, right = site.uss("demo").stdout.split(":\n")[1:]
+    story, answer = site.uss("demo").stdout.split("Or just ask")
+    _, wrong, right = story.split(":\n")[1:]
+    assert sum(Decimal(line.split()[1]) for line in answer.splitlines()[-3:]) == sales
     assert right.split()[-3:] == ["Total", str(sales), str(fees)]
     assert str(sales) not in wrong
     assert "0 of " in site.uss("demo").stderr

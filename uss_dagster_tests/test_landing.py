@@ -72,6 +72,7 @@ def test_files_as_people_save_them_give_one_table(site, text):
         (["1.234"], [Decimal("1.234")]),
         (["1,234", "2,5"], [Decimal("1.234"), Decimal("2.5")]),
         (["1,234", "1,000,000"], [1234, 1000000]),
+        (["(1,234.50)", "7.10-", "\u22123", "4"], [Decimal("-1234.5"), Decimal("-7.1"), -3, 4]),
         (["1 234,5"], [Decimal("1234.5")]),
         (["1.5e-3", "2"], [0.0015, 2.0]),
         (["TRUE", "false"], [True, False]),
@@ -84,6 +85,13 @@ def test_types(site, cells, expected):
     drop(site, "t.csv", "n,v\n" + "".join(f'{n},"{cell}"\n' for n, cell in enumerate(cells))).build()
 
     assert [value for _, value in table(site)] == expected
+
+
+def test_what_may_mislead_is_loaded_with_a_warning(site):
+    warnings = drop(site, "t.csv", "a,b,c,d\nx,1.5,$2,1\nTotal,#DIV/0!,$2,N/A\n").build().warnings
+
+    for part in ("looks like a total", "t.b is held as text", "t.c is held as text", "t.d has cells such as"):
+        assert part in warnings
 
 
 def test_the_last_row_counts(site):

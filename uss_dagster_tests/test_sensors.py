@@ -79,7 +79,7 @@ def test_schedule(site):
     site.configure(schedule={"cron": "0 3 * * *", "timezone": "europe/oslo"})
     [schedule] = build_definitions(site.file).schedules
     assert (schedule.execution_timezone, schedule.job_name) == ("Europe/Oslo", f"build_{site.schema}")
-    context = dg.build_schedule_context(dg.DagsterInstance.ephemeral())
+    context = dg.build_schedule_context(dg.DagsterInstance.local_temp(str(site.folder)))
     assert len(schedule.evaluate_tick(context).run_requests) == 1
     with pytest.raises(SettingsError, match="cron"):
         build_definitions(site.configure(schedule="nightly").file)

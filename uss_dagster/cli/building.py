@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from uss_dagster.cli.asking import query
 from uss_dagster.cli.context import open_project, say
 from uss_dagster.cli.output import print_rows
 from uss_dagster.errors import SettingsError, counted, together
@@ -22,10 +23,14 @@ def demo(folder: Path) -> None:
     project = open_project(file)
     sample.write_data(project)
     _build(file, [sample.SCHEMA])
-    for heading, query in sample.STORY:
+    for heading, text in sample.STORY:
         click.echo(f"\n{heading}\n")
-        with project.engine.run_sql(query) as result:
+        with project.engine.run_sql(text) as result:
             print_rows(result.columns, result.rows, "table")
+    click.echo(f"\nOr just ask, with: uss {shlex.join(sample.QUESTION)}\n")
+    with query.make_context("query", list(sample.QUESTION[1:])) as context:
+        context.obj = file
+        query.invoke(context)
     say("\nWhat to try next:\n")
     for line in (f"cd {shlex.quote(str(folder))}", *sample.NEXT_STEPS):
         say(f"  {line}")
@@ -33,11 +38,13 @@ def demo(folder: Path) -> None:
 
 @click.command()
 @click.argument("schemas", metavar="[SCHEMA]...", nargs=-1)
-def build(schemas: Sequence[str]) -> None:
+@click.option("--at", metavar="TIME", help="The time of this load of the history, for an old extract.")
+@click.option("--allow-empty", is_flag=True, help="Confirm that a table with history is really empty now.")
+def build(schemas: Sequence[str], at: str | None, allow_empty: bool) -> None:
     """Materialize the assets of some schemas, or of all."""
     from uss_dagster.settings.load import settings_file
 
-    _build(settings_file(), schemas)
+    _build(settings_file(), schemas, at, allow_empty=allow_empty)
 
 
 @click.command()
@@ -53,7 +60,7 @@ def ui(host: str, port: int) -> None:
     open_ui(file, host, port)
 
 
-def _build(file: Path, typed: Sequence[str]) -> None:
+def _build(file: Path, typed: Sequence[str], at: str | None = None, *, allow_empty: bool = False) -> None:
     started = time.monotonic()
     project = open_project(file)
     schemas = list(dict.fromkeys(map(project.schema, typed))) or project.schemas()
@@ -61,17 +68,23 @@ def _build(file: Path, typed: Sequence[str]) -> None:
         raise SettingsError(f"There is no schema to build. Name one under `schemas` in {file}, or try `uss demo`.")
 
     from uss_dagster.orchestration.launch import materialize
+    from uss_dagster.pipeline.history import check_time
 
-    report = materialize(file, project.settings, schemas)
+    history: dict[str, object] = {"allow_empty": allow_empty}
+    if at is not None:
+        history["at"] = str(check_time(project, schemas, at))
+    report = materialize(file, project.settings, schemas, history)
     for schema in schemas:
         tables = [table for table in report.tables if table.key[1] == schema]
         if bridge := next((table for table in tables if table.key == ("silver", schema, "bridge")), None):
-            count = sum(table.key[0] == "silver" for table in tables) - 1
+            count = sum(table.key[0] == "silver" and table.key[2] not in ("bridge", "calendar") for table in tables)
             written = sum(table.is_new for table in tables)
             say(
                 f"{schema}: {counted(count, 'table')} and a bridge of {counted(bridge.rows, 'row')}. "
                 f"{written} of {counted(len(tables), 'asset')} changed."
             )
+        if changes := [table.changes for table in tables if table.changes]:
+            say(f"{schema}, history: " + ", ".join(f"{sum(c[n] for c in changes):,} {n}" for n in changes[0]) + ".")
     if report.errors:
         raise together(report.errors, "The build failed")
     say(f"Done in {time.monotonic() - started:.1f} s.")

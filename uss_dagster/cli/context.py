@@ -16,7 +16,9 @@ def open_project(file: Path | None = None) -> Project:
     from uss_dagster.pipeline.project import Project
     from uss_dagster.settings.load import load_settings, settings_file
 
-    return click.get_current_context().with_resource(Project(load_settings(file or settings_file())))
+    context = click.get_current_context()
+    # The demo runs other commands on its own settings.
+    return context.with_resource(Project(load_settings(file or context.obj or settings_file())))
 
 
 def say(text: str = "") -> None:

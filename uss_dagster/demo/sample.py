@@ -17,7 +17,12 @@ _SETTINGS = f"""\
 lake: ./lake
 schemas:
   {SCHEMA}:
-    composite_key: sha256
+    measures: [sales.amount, repairs.fee, orders.shipping]
+    dates: [orders.ordered_on, repairs.repaired_on]
+    gold:
+      monthly:
+        measures: [sum(sales.amount) AS sales, sum(repairs.fee) AS repairs]
+        by: calendar.month
 """
 
 STORY = (
@@ -43,6 +48,16 @@ STORY = (
            LEFT JOIN silver_bikes.repairs USING (_key_repairs)
            GROUP BY ROLLUP (city) ORDER BY 2""",
     ),
+)
+
+QUESTION = (
+    "query",
+    SCHEMA,
+    "--measure",
+    "sum(sales.amount) AS sales",
+    "sum(repairs.fee) AS repairs",
+    "--by",
+    "products.category",
 )
 
 NEXT_STEPS = (

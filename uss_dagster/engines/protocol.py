@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
@@ -50,6 +50,14 @@ class Engine(Protocol):
         """Store the plan's rows as Parquet in a new folder of the lake."""
 
     def fetch(self, query: exp.Query, inputs: Inputs) -> list[Row]: ...
+
+    def stream(self, query: exp.Query, inputs: Inputs) -> AbstractContextManager[Result]: ...
+
+    def describe(self, query: exp.Query, inputs: Inputs) -> tuple[Column, ...]:
+        """The plan's columns, in the lake's types. No row is read."""
+
+    def dry_runs(self) -> AbstractContextManager[Callable[[str], None]]:
+        """A function that raises if a query on the published names is not valid. It executes nothing."""
 
     def publish(self, schema: str) -> None:
         """Make the schema's SQL names follow its manifests."""

@@ -2,16 +2,22 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
+from typing import get_args
 
 from sqlglot import exp
+from sqlglot.errors import ParseError
 
-from uss_dagster.model.types import DataType, Kind
+from uss_dagster.model.types import TEXT, DataType, Kind, decimal
 
 Expression = exp.Expr
 # For each function: a template, or what makes its SQL from that of its arguments.
 Spellings = Mapping[str, str | Callable[..., str]]
 
 _TYPE_NAMES: dict[Kind, str] = {"real": "FLOAT", "integer": "INT", "row": "STRUCT"}
+_KINDS: dict[str, Kind] = {_TYPE_NAMES.get(kind, kind.upper()): kind for kind in get_args(Kind)}
+# DuckDB sums integers in 128 bits. A sum that needs them is refused by the cast.
+_KINDS |= {"INT128": "bigint", "UBIGINT": "bigint", "UINT": "bigint", "TIMESTAMPNTZ": "timestamp"}
+_KINDS |= {"TIMESTAMPTZ": "timestamp"}
 
 
 class Function(StrEnum):
@@ -27,6 +33,9 @@ class Function(StrEnum):
     SORTED = "uss_sorted"  # an array of text, bytewise
     JOINED = "uss_joined"  # an array of text without NULLs, as its length, and then `|` before each element
     MAP_VALUE = "uss_map_value"  # (map, key)
+    LOCAL_DAY = "uss_local_day"  # (a timestamp in UTC, a time zone)
+    WEEKDAY = "uss_weekday"  # Monday is 1
+    DAYS_LATER = "uss_days_later"  # (date, number)
 
 
 def call(function: str, *arguments: Expression) -> Expression:
@@ -87,6 +96,35 @@ def sql_type(of: DataType) -> exp.DataType:
         parameters = [exp.DataTypeParam(this=exp.Literal.number(number)) for number in numbers]
     kind = exp.DataType.Type[_TYPE_NAMES.get(of.kind, of.kind.upper())]
     return exp.DataType(this=kind, expressions=parameters, nested=bool(of.children))
+
+
+def data_type(spelled: str | exp.DataType, dialect: str) -> DataType:
+    """The lake's type for one of an engine's. What the lake has no type for is text."""
+    try:
+        native = exp.DataType.build(spelled, dialect=dialect)
+    except ParseError:
+        return TEXT
+    kind = _KINDS.get(getattr(native.this, "name", ""), "varchar")
+    if kind == "decimal":
+        return decimal(*(int(each.name) for each in native.expressions))
+    if kind not in ("array", "map", "row"):
+        return DataType(kind)
+    children = tuple(data_type(each.args.get("kind") or each, dialect) for each in native.expressions)
+    names = (each.name.lower() or f"field{at}" for at, each in enumerate(native.expressions, 1))
+    return DataType(kind, children=children, names=tuple(names) if kind == "row" else ())
+
+
+def left_join(query: exp.Select, source: Expression, condition: Expression) -> exp.Select:
+    query.append("joins", exp.Join(this=source, side="LEFT", on=condition))
+    return query
+
+
+def union_all(queries: Sequence[exp.Query]) -> exp.Query:
+    return queries[0] if len(queries) == 1 else exp.union(*queries, distinct=False, copy=False)
+
+
+def number(value: int) -> Expression:
+    return exp.Literal.number(value)
 
 
 def tables_read(query: exp.Query) -> list[tuple[str, str]]:

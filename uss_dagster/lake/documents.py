@@ -13,7 +13,11 @@ from uss_dagster.lake.protocol import Lake
 Content = TypeVar("Content")
 
 
-class NewerFormatError(UssError):
+class FormatError(UssError):
+    pass
+
+
+class NewerFormatError(FormatError):
     pass
 
 
@@ -33,9 +37,8 @@ def decode(data: bytes, kind: Callable[..., Content], version: int, url: str) ->
             )
         content: Content = _adapter(kind).validate_python(fields)
     except (ValueError, KeyError, TypeError):
-        raise UssError(
-            f"{url} is damaged. Restore it from a backup, or delete it and build again. No data was removed."
-        ) from None
+        remedy = "" if "/history/" in url else ", or delete it and build again"
+        raise FormatError(f"{url} is damaged. Restore it from a backup{remedy}. No data was removed.") from None
     return content
 
 

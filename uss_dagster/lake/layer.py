@@ -11,13 +11,19 @@ from datetime import UTC, datetime, timedelta
 from uss_dagster.lake.documents import encode
 from uss_dagster.lake.manifest import MANIFEST_FORMAT, Manifest, Spare, Stored, manifest_path, own_folder, read_manifest
 from uss_dagster.lake.protocol import File, Lake
+from uss_dagster.model.names import PART
 from uss_dagster.model.schema import BRIDGE, STAGE
 
 _BUILD_TIME = "%Y%m%dt%H%M%Sz"
 _BUILD = r"\d{8}t\d{6}z_[0-9a-f]{8}"
 # The files that the engines write, and no others.
 _ENGINE_FILE = r"part-\d+\.parquet|\d{8}_\d{6}_\d{5}_[a-z0-9]{5}_[0-9a-f-]{36}"
-_OWN_FILE = re.compile(rf"/_v/(?:build=)?(?P<build>{_BUILD})/(?:{STAGE}=\w+/)?(?:{_ENGINE_FILE})$")
+_OWN_FILE = re.compile(rf"/_v/(?:build=|{PART}=)?(?P<build>{_BUILD})\w*/(?:{STAGE}=\w+/)?(?:{_ENGINE_FILE})$")
+
+
+def utc_now() -> datetime:
+    """Without a zone, as the lake holds timestamps."""
+    return datetime.now(UTC).replace(tzinfo=None)
 
 
 def new_build_id() -> str:
@@ -66,6 +72,19 @@ class Layer:
         self._mark()
         return f"{self.bridge_folder}/build={self._build}/{STAGE}={table}"
 
+    def part_folder(self, table: str, label: str) -> str:
+        self._mark()
+        return f"{self.root}/{table}/_v/{PART}={self._build}_{label}"
+
+    @property
+    def has_lost_manifest(self) -> bool:
+        return self._tag is None and any("/_v/" in path for path in self._sizes)
+
+    def establish(self) -> None:
+        """Write a manifest before any file, so that files without one always mean that it was lost."""
+        if self._tag is None:
+            self._tag = self.lake.replace(self._path, encode(self.manifest, MANIFEST_FORMAT), None)
+
     def finished(self, stored: Stored) -> Stored:
         """Give a new folder's description its files, and note it as worth keeping even if the run fails."""
         stored = replace(stored, files=tuple(File(file.path, file.size) for file in self.lake.files(stored.folder)))
@@ -95,6 +114,11 @@ class Layer:
         published = {stored.folder for stored in self.manifest.written()}
         if not published.issuperset(self._finished):
             self.commit(self.manifest)
+
+    def drop_unpublished(self) -> None:
+        """After a failure. A commit whose answer was lost may have happened, so the manifest is read again."""
+        if self._marked and read_manifest(self.lake, *self.root.split("/"))[1] == self._tag:
+            self.clean(timedelta(days=36500))
 
     def clean(self, keep_for: timedelta) -> None:
         """Delete old spares and what stopped builds left. Call this once the SQL names follow the manifest."""

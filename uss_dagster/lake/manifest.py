@@ -13,7 +13,9 @@ MANIFEST_FORMAT = 1
 LANDING = "landing"
 BRONZE = "bronze"
 SILVER = "silver"
-LAYERS = (BRONZE, SILVER)
+HISTORY = "history"
+GOLD = "gold"
+LAYERS = (BRONZE, SILVER, HISTORY, GOLD)
 # From here on, work on a table costs more than starting a query does.
 LARGE_ROWS = 250_000
 
@@ -43,13 +45,15 @@ class Stored:
     # Of the content. It differs from the fingerprint where keys are random.
     version: str
     files: tuple[File, ...] = ()
+    # Of a history: the primary key that its versions are matched on.
+    key: tuple[str, ...] = ()
     # Whether some of the files lack some of the columns.
     files_differ: bool = False
     # Of what the model said about the table when this was made.
     shape: str = ""
     # The version of each table that this was made from.
     inputs: dict[str, str] = field(default_factory=dict)
-    # The bridge has no files of its own, but a part for each stage.
+    # The bridge and a history have no files of their own, but parts, in folders that are named as partitions.
     parts: tuple["Stored", ...] = ()
     # Set for a table that is read in place, whose files are not the product's.
     layouts: tuple[Layout, ...] = ()
@@ -101,6 +105,15 @@ class View:
 
 
 @dataclass(frozen=True)
+class Epoch:
+    """From one load of a history on: the schema's keys, and the tables that were kept."""
+
+    since: datetime
+    graph: KeyGraph
+    kept: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Manifest:
     tables: dict[str, Stored] = field(default_factory=dict)
     spares: tuple[Spare, ...] = ()
@@ -111,6 +124,11 @@ class Manifest:
     graph: KeyGraph | None = None
     roles: dict[str, str] = field(default_factory=dict)
     findings: dict[str, tuple[Finding, ...]] = field(default_factory=dict)
+    # Bronze: when its sources were last read. History: the time of its last load. In UTC, without a zone.
+    loaded: datetime | None = None
+    # History only: which of bronze's loads that was, and the keys over time.
+    extracted: datetime | None = None
+    epochs: tuple[Epoch, ...] = ()
 
     def views(self) -> Iterator[View]:
         for name, stored in self.tables.items():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from uss_dagster.errors import SettingsError, UssError, counted, together
 from uss_dagster.model.exclusion import Exclusions, find_exclusions
+from uss_dagster.model.facts import with_facts
 from uss_dagster.model.found import FoundTable
 from uss_dagster.model.keyfile import KeyFile
 from uss_dagster.model.keys import gather_keys, type_problems
@@ -33,6 +34,9 @@ class Rules:
     roles: Mapping[str, str] = field(default_factory=dict)
     composite_key: CompositeKey = "sha256"
     missing_key: MissingKey = "hash"
+    measures: Sequence[str] = ()
+    dates: Sequence[str] = ()
+    timezone: str = "UTC"
 
 
 def assemble(
@@ -78,6 +82,8 @@ def assemble(
     check_tables(name, tables)
     graph = _graph(tables, steering.keys, excluded, warnings)
     problems += type_problems(graph, {str(key): place for key, place in keys.foreign.items()})
+    if not problems:
+        graph = with_facts(replace(graph, timezone=rules.timezone), rules.measures, rules.dates, problems)
     if problems:
         raise together(problems, f"The model of {name} has {counted(len(problems), 'problem')}")
     given_now = [

@@ -8,11 +8,14 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import TypeVar
 
 from uss_dagster.model.found import FoundTable, TableId
-from uss_dagster.model.schema import BRIDGE, GivenName, key_name
+from uss_dagster.model.schema import BRIDGE, CALENDAR, GivenName, key_name
 
 LOADS = "_loads"
-RESERVED_TABLES = frozenset({BRIDGE, "calendar", "_uss", LOADS})
-RESERVED_COLUMNS = frozenset({"technical_key", "date_from", "date_to", "is_valid"})
+MIGRATION_LOG = "transpilation_logs"
+RESERVED_TABLES = frozenset({BRIDGE, CALENDAR, "_uss", LOADS})
+# What the folders of a table's history are partitioned by.
+PART = "uss_part"
+RESERVED_COLUMNS = frozenset({"technical_key", "date_from", "date_to", "is_valid", PART})
 # A Hive metastore holds 128 characters. The rest is room for a suffix and for `_key_`.
 LONGEST_NAME = 110
 

@@ -47,6 +47,12 @@ def trace(graph: KeyGraph) -> tuple[tuple[Role, ...], tuple[Stage, ...]]:
     return tuple(roles), tuple(Stage(tree.table, links, tuple(_choices(tree, edges))) for tree, links in pairs)
 
 
+def edges_and_roles(graph: KeyGraph) -> tuple[Edges, list[Role]]:
+    """Without the roles that declared ones bring."""
+    edges, held = _split_keys(graph, _RoleNamer(graph))
+    return edges, [role for roles in held.values() for role in roles]
+
+
 class _RoleNamer:
     def __init__(self, graph: KeyGraph) -> None:
         self._graph = graph

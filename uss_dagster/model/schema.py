@@ -1,6 +1,6 @@
 """The schema model: tables, keys, and the links that they give each stage of the bridge."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -10,6 +10,7 @@ from uss_dagster.model.types import BIGINT, BINARY, TEXT, DataType
 MODEL_FORMAT = 1
 BRIDGE = "bridge"
 STAGE = "stage"
+CALENDAR = "calendar"
 
 CompositeKey = Literal["sha256", "text"]
 MissingKey = Literal["hash", "row_number", "uuid"]
@@ -57,6 +58,9 @@ class Table:
     original: str
     source_schema: str = ""
     comment: str = ""
+    # The column that gives its rows their day, and for each of the bridge's measures, its column.
+    date: str | None = None
+    measures: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def _columns(self) -> dict[str, Column]:
@@ -113,6 +117,12 @@ class KeyGraph:
 
     tables: tuple[Table, ...]
     foreign_keys: tuple[ForeignKey, ...]
+    # In which a zoned timestamp has its day.
+    timezone: str = "UTC"
+
+    @property
+    def dated(self) -> list[Table]:
+        return [table for table in self.tables if table.date]
 
     @cached_property
     def by_name(self) -> dict[str, Table]:
@@ -219,6 +229,11 @@ class SchemaModel:
 
     def stage(self, table: str) -> Stage:
         return self._stages[table]
+
+    def dated_table(self, table: str) -> str | None:
+        """The table whose date a stage takes: its own, or the nearest that it links to, as rule 3 orders them."""
+        names = (table, *(link.name for link in self.stage(table).links))
+        return next((name for name in names if name in self.graph.by_name and self.graph.by_name[name].date), None)
 
     @cached_property
     def key_owners(self) -> dict[str, str]:

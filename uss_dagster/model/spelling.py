@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from uss_dagster.errors import UssError, listing, suggestion
-from uss_dagster.model.schema import GivenName
+from uss_dagster.model.schema import Column, GivenName, Table
 
 Item = TypeVar("Item")
 
@@ -43,6 +43,15 @@ def find_one(text: str, candidates: Sequence[Spelled[Item]], what: str) -> Item:
     if not matches:
         raise UssError(f"there is no {what} named {text}. {suggestion(text, (each.name for each in candidates))}")
     return matches[0].item
+
+
+def table_named(text: str, tables: Iterable[Table]) -> Table:
+    return find_one(text, [Spelled(table, table.name, table.original) for table in tables], "table")
+
+
+def column_named(text: str, table: Table) -> Column:
+    columns = [Spelled(column, column.name, column.original) for column in table.columns]
+    return find_one(text, columns, f"column of {table.name}")
 
 
 def has_wildcard(pattern: str) -> bool:

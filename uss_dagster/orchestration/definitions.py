@@ -9,16 +9,21 @@ from contextlib import suppress
 import dagster as dg
 
 from uss_dagster.errors import UssError
+from uss_dagster.history.build import kept_tables
+from uss_dagster.lake.manifest import GOLD
 from uss_dagster.lake.models import saved_model
 from uss_dagster.model.schema import SchemaModel
+from uss_dagster.orchestration.gold_assets import KnownAssets, gold_assets, gold_dependencies
+from uss_dagster.orchestration.history_assets import history_assets
 from uss_dagster.orchestration.jobs import schema_job, schema_schedule
-from uss_dagster.orchestration.keys import MODEL
+from uss_dagster.orchestration.keys import MODEL, table_key
 from uss_dagster.orchestration.resources import Resources
 from uss_dagster.orchestration.sensor import files_sensor
 from uss_dagster.orchestration.star_assets import star_assets
 from uss_dagster.pipeline.discovery import discover
+from uss_dagster.pipeline.gold import gold_reads
 from uss_dagster.settings.load import load_settings, settings_file
-from uss_dagster.settings.schema import Settings
+from uss_dagster.settings.schema import SchemaSettings, Settings
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +56,7 @@ def project_definitions(
         problem = str(error)
     with ThreadPoolExecutor(8) as pool:
         models = list(pool.map(lambda schema: _known_model(resources, schema), schemas))
-    assets = {schema: [star_assets(schema, model, resources)] for schema, model in zip(schemas, models, strict=True)}
+    assets = _assets(dict(zip(schemas, models, strict=True)), resources)
     every = assets or {_NONE: [_placeholder(problem)]}
     jobs = [schema_job(schema, each) for schema, each in every.items()]
     return dg.Definitions(
@@ -61,6 +66,25 @@ def project_definitions(
         sensors=[files_sensor(resources, assets, jobs)],
         resources=resources.definitions(),
     )
+
+
+def _assets(models: Mapping[str, SchemaModel | None], resources: Resources) -> dict[str, list[dg.AssetsDefinition]]:
+    assets, reads = {}, {}
+    for schema, model in models.items():
+        entry = resources.settings.schemas.get(schema) or SchemaSettings()
+        assets[schema] = [star_assets(schema, model, resources)]
+        if model and entry.history:
+            # Where the setting names no table at all, an asset is still needed to say so.
+            kept = [table.name for table in kept_tables(model, entry)] or [model.graph.tables[0].name]
+            assets[schema].append(history_assets(schema, kept, resources))
+        reads[schema] = gold_reads(schema, entry, model, resources.settings.engine)
+    keys = {key for each in assets.values() for definition in each for key in definition.keys}
+    known = KnownAssets(models, keys | {table_key(GOLD, schema, name) for schema in reads for name in reads[schema]})
+    dependencies = gold_dependencies(reads, known)
+    for schema in models:
+        if own := {key: deps for key, deps in dependencies.items() if key.path[1] == schema}:
+            assets[schema].append(gold_assets(schema, own, known, resources))
+    return assets
 
 
 def _known_model(resources: Resources, schema: str) -> SchemaModel | None:

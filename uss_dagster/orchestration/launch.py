@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
@@ -12,6 +12,7 @@ import dagster as dg
 
 from uss_dagster.errors import SettingsError, UssError
 from uss_dagster.orchestration.definitions import project_definitions
+from uss_dagster.orchestration.history_assets import history_step
 from uss_dagster.orchestration.reloading import URL_VARIABLE
 from uss_dagster.orchestration.reporting import EXIT_STATUS
 from uss_dagster.settings.schema import Settings
@@ -31,6 +32,8 @@ class Materialized:
     key: tuple[str, ...]
     rows: int
     is_new: bool
+    # Of a history: the rows inserted, changed and deleted.
+    changes: Mapping[str, int]
 
 
 @dataclass
@@ -39,23 +42,32 @@ class Report:
     errors: list[UssError] = field(default_factory=list)
 
 
-def materialize(file: Path, settings: Settings, schemas: Sequence[str]) -> Report:
-    """Run every asset of these schemas, in this process."""
+def materialize(file: Path, settings: Settings, schemas: Sequence[str], history: Mapping[str, object]) -> Report:
+    """Run every asset of these schemas, in this process. `history` is the configuration of their histories."""
     definitions = project_definitions(settings, {}, schemas)
+    assets = [each for each in definitions.assets or () if isinstance(each, dg.AssetsDefinition)]
+    steps = {each.op.name for each in assets}.intersection(map(history_step, schemas))
     with _instance(dagster_home(file)) as instance:
         result = dg.materialize(
-            [assets for assets in definitions.assets or () if isinstance(assets, dg.AssetsDefinition)],
+            assets,
             resources=definitions.resources,
             instance=instance,
             raise_on_error=False,
-            run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+            run_config={
+                "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+                "ops": {step: {"config": history} for step in steps},
+            },
         )
     report = Report()
     for event in result.get_asset_materialization_events():
         materialization = event.step_materialization_data.materialization
         shown = {name: entry.value for name, entry in materialization.metadata.items()}
         if isinstance(rows := shown.get("dagster/row_count"), int):
-            report.tables.append(Materialized(tuple(materialization.asset_key.path), rows, bool(shown["written"])))
+            changes: dict[str, int] = {
+                name: int(str(shown[name])) for name in ("inserted", "changed", "deleted") if name in shown
+            }
+            key = tuple(materialization.asset_key.path)
+            report.tables.append(Materialized(key, rows, bool(shown["written"]), changes))
     for event in result.get_step_failure_events():
         failure, error = event.step_failure_data.user_failure_data, event.step_failure_data.error
         if failure:

@@ -9,15 +9,18 @@ import dagster as dg
 
 from uss_dagster.lake.manifest import BRONZE, SILVER, sql_schema
 from uss_dagster.model.findings import Finding
-from uss_dagster.model.schema import BRIDGE, Column, SchemaModel, key_name
+from uss_dagster.model.schema import BRIDGE, CALENDAR, Column, SchemaModel, key_name
 from uss_dagster.orchestration.keys import table_key
 from uss_dagster.pipeline.events import ModelConfirmed, TableBuilt
 from uss_dagster.star.outline import Section, outline
 from uss_dagster.star.picture import key_graph_svg
+from uss_dagster.star.plans import calendar
 
 # Every run stores its metadata, and the UI loads it whole. `uss plan` has the rest.
 MOST_SQL_CHARACTERS = 50_000
 MOST_ROWS = 300
+
+LINEAGE = "dagster/column_lineage"
 
 Metadata = dict[str, Any]
 
@@ -43,7 +46,7 @@ def table_metadata(schema: str, event: TableBuilt) -> Metadata:
         metadata["sql"] = dg.MetadataValue.md(_code(event.sql))
     if stored.warnings:
         metadata["warnings"] = "\n".join(stored.warnings)
-    if stored.parts:
+    if stored.name == BRIDGE and stored.parts:
         rows = [(part.name, f"{part.rows:,}") for part in stored.parts]
         metadata["stages"] = dg.MetadataValue.md(_table(Section("", ("stage", "rows"), rows)))
     return metadata
@@ -52,8 +55,13 @@ def table_metadata(schema: str, event: TableBuilt) -> Metadata:
 def column_lineage(model: SchemaModel, name: str) -> dg.TableColumnLineage:
     """Of a silver table or the bridge."""
     sources: dict[str, list[tuple[str, str]]]
-    if name == BRIDGE:
+    dates = [(table.name, table.date or "") for table in model.graph.dated]
+    if name == CALENDAR:
+        sources = {column.name: dates for column in (*calendar.PARTS, calendar.KEY)}
+    elif name == BRIDGE:
         sources = {key_name(owner): [(table, key_name(table))] for owner, table in model.key_owners.items()}
+        sources |= {name: [(t.name, own)] for t in model.graph.tables for name, own in t.measures.items()}
+        sources |= {calendar.KEY.name: dates} if dates else {}
         for link in (link for stage in model.stages for link in stage.links):
             key = model.graph.foreign_keys[link.foreign_key]
             sources[key_name(link.name)] += [(key.table, column) for column in key.columns]
@@ -62,7 +70,7 @@ def column_lineage(model: SchemaModel, name: str) -> dg.TableColumnLineage:
         sources = {column.name: [(name, column.name)] for column in table.columns}
         keyed = () if table.key_kind == "uuid" else table.primary_key or tuple(sources)
         sources[table.key.name] = [(name, column) for column in keyed]
-    layer = SILVER if name == BRIDGE else BRONZE
+    layer = SILVER if name in (BRIDGE, CALENDAR) else BRONZE
     return dg.TableColumnLineage(
         {
             column: [dg.TableColumnDep(table_key(layer, model.name, t), c) for t, c in dict.fromkeys(pairs)]

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import dagster as dg
 
 from uss_dagster.lake.manifest import BRONZE, SILVER, sql_schema
-from uss_dagster.model.schema import BRIDGE, SchemaModel, Table
+from uss_dagster.model.schema import BRIDGE, CALENDAR, SchemaModel, Table
 from uss_dagster.orchestration import metadata
-from uss_dagster.orchestration.keys import check_name, model_key, table_key
+from uss_dagster.orchestration.keys import MODEL, check_name, model_key, table_key
 from uss_dagster.orchestration.reporting import reporting
 from uss_dagster.orchestration.resources import Resources
 from uss_dagster.pipeline.events import KeysChecked, ModelConfirmed, Selection, TableBuilt
@@ -42,7 +42,7 @@ def star_assets(schema: str, model: SchemaModel | None, resources: Resources) ->
             bronze=frozenset(name for name in tables if table_key(BRONZE, schema, name) in selected),
             silver=frozenset(name for name in tables if table_key(SILVER, schema, name) in selected),
             checks=frozenset(checked),
-            bridge=table_key(SILVER, schema, BRIDGE) in selected,
+            bridge=any(table_key(SILVER, schema, name) in selected for name in (BRIDGE, CALENDAR)),
         )
         with reporting(context), resources.in_run(context, schema) as project:
             for event in build_schema(project, schema, selection):
@@ -51,9 +51,13 @@ def star_assets(schema: str, model: SchemaModel | None, resources: Resources) ->
                     if model_key(schema) in selected:
                         yield materialized(model_key(schema), event.version, metadata.model_metadata(event))
                 elif isinstance(event, TableBuilt):
-                    yield from _table_result(context, confirmed, event)
+                    is_silver = event.layer == SILVER
+                    more = (
+                        {metadata.LINEAGE: metadata.column_lineage(confirmed, event.stored.name)} if is_silver else {}
+                    )
+                    yield from table_result(context, schema, event, more)
                 elif event.table in checked:
-                    yield _check_result(checks[event.table], event)
+                    yield check_result(checks[event.table], event)
 
     return assets
 
@@ -62,14 +66,15 @@ def materialized(key: dg.AssetKey, version: str, shown: metadata.Metadata) -> Re
     return dg.MaterializeResult(asset_key=key, data_version=dg.DataVersion(version), metadata=shown)
 
 
-def _specs(schema: str, tables: Sequence[Table]) -> Iterator[dg.AssetSpec]:
-    def spec(key: dg.AssetKey, deps: Sequence[dg.AssetKey], description: str, kind: str) -> dg.AssetSpec:
-        group = sql_schema(BRONZE if key.path[0] == BRONZE else SILVER, schema)
-        # Dagster takes an asset without a code version for one whose code changes with every run.
-        return dg.AssetSpec(
-            key, deps=deps, description=description, group_name=group, kinds={kind}, skippable=True, code_version="1"
-        )
+def spec(key: dg.AssetKey, deps: Sequence[dg.AssetKey], description: str, kind: str) -> dg.AssetSpec:
+    group = sql_schema(SILVER if key.path[0] == MODEL else key.path[0], key.path[1])
+    # Dagster takes an asset without a code version for one whose code changes with every run.
+    return dg.AssetSpec(
+        key, deps=deps, description=description, group_name=group, kinds={kind}, skippable=True, code_version="1"
+    )
 
+
+def _specs(schema: str, tables: Sequence[Table]) -> Iterator[dg.AssetSpec]:
     model = model_key(schema)
     yield spec(model, [], "The tables, their keys, and the links that the bridge follows.", "json")
     for table in tables:
@@ -79,15 +84,17 @@ def _specs(schema: str, tables: Sequence[Table]) -> Iterator[dg.AssetSpec]:
         keyed = f"The table, with the key `{table.key.name}`."
         yield spec(table_key(SILVER, schema, table.name), [bronze, model], comment or keyed, "parquet")
     every = [model, *(table_key(SILVER, schema, table.name) for table in tables)]
+    if dated := [table_key(SILVER, schema, table.name) for table in tables if table.date]:
+        every.append(table_key(SILVER, schema, CALENDAR))
+        yield spec(every[-1], [model, *dated], "One row for each day that the tables' dates span.", "parquet")
     description = "One row for each row of each table, with the keys that it links to."
     yield spec(table_key(SILVER, schema, BRIDGE), every, description, "parquet")
 
 
-def _table_result(context: dg.AssetExecutionContext, model: SchemaModel, event: TableBuilt) -> Iterator[Result]:
-    key = table_key(event.layer, model.name, event.stored.name)
-    shown = metadata.table_metadata(model.name, event)
-    if event.layer == SILVER:
-        shown["dagster/column_lineage"] = metadata.column_lineage(model, event.stored.name)
+def table_result(
+    context: dg.AssetExecutionContext, schema: str, event: TableBuilt, more: metadata.Metadata
+) -> Iterator[Result]:
+    key, shown = table_key(event.layer, schema, event.stored.name), metadata.table_metadata(schema, event) | more
     if key in context.selected_asset_keys:
         yield materialized(key, event.stored.version, shown)
     elif event.is_new:
@@ -96,7 +103,7 @@ def _table_result(context: dg.AssetExecutionContext, model: SchemaModel, event: 
         context.log_event(dg.AssetMaterialization(key, metadata=shown, tags=tags))
 
 
-def _check_result(check: dg.AssetCheckSpec, event: KeysChecked) -> dg.AssetCheckResult:
+def check_result(check: dg.AssetCheckSpec, event: KeysChecked) -> dg.AssetCheckResult:
     is_error = any(finding.is_error for finding in event.findings)
     return dg.AssetCheckResult(
         asset_key=check.asset_key,

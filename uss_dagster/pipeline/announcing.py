@@ -1,10 +1,11 @@
 """A message for each table that a commit changed. One that could not be sent goes out with the next run."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from uss_dagster.errors import UssError
-from uss_dagster.lake.documents import encode, read_document
+from uss_dagster.lake.documents import FormatError, encode, read_document
 from uss_dagster.lake.manifest import LAYERS, SILVER, own_folder, read_manifest, sql_schema
 from uss_dagster.model.names import LOADS
 from uss_dagster.pipeline.broker import open_broker
@@ -27,12 +28,12 @@ def announce(project: Project, schema: str) -> None:
         return
     lake, path = project.lake, f"{own_folder(SILVER, schema)}/announced.json"
     before = read_document(lake, path, Announced, ANNOUNCED_FORMAT).versions
-    tables = {
-        f"{layer}.{schema}.{name}": (f"{sql_schema(layer, schema)}.{name}", stored)
-        for layer in LAYERS
-        for name, stored in read_manifest(lake, layer, schema)[0].tables.items()
-        if name != LOADS
-    }
+    tables = {}
+    for layer in LAYERS:
+        with suppress(FormatError):
+            for name, stored in read_manifest(lake, layer, schema)[0].tables.items():
+                if name != LOADS:
+                    tables[f"{layer}.{schema}.{name}"] = (f"{sql_schema(layer, schema)}.{name}", stored)
     versions = {topic: stored.version for topic, (_, stored) in tables.items()}
     if versions == before:
         return

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 from uss_dagster.errors import UnavailableError, UssError, listing, suggestion, together
 from uss_dagster.lake.manifest import BRONZE, LANDING, read_manifest
@@ -91,7 +91,7 @@ def discover(
                 f"{project.lake.url(f'{LANDING}/{schema}')}/, or Parquet files in {project.lake.url(root)}/<table>/."
             )
         _refuse_two_origins(schema, found)
-        rules = Rules(entry.exclude, entry.unlink, entry.roles, entry.composite_key, entry.missing_key)
+        rules = Rules(**{rule.name: getattr(entry, rule.name) for rule in fields(Rules)})
         model = assemble(schema, found, key_files, rules, _earlier_names(project.lake, schema))
         names = {plain_name(name) for table in model.graph.tables for name in (table.name, table.original)}
         unknown = (name for name in entry.tables if plain_name(name) not in names)

@@ -12,7 +12,7 @@ from uss_dagster.engines.duckdb.session import Limits, Session
 from uss_dagster.engines.protocol import Engine
 from uss_dagster.errors import SettingsError, UssError, suggestion
 from uss_dagster.lake.folder import FolderLake
-from uss_dagster.lake.manifest import BRONZE, SILVER, Manifest, read_manifest
+from uss_dagster.lake.manifest import BRONZE, HISTORY, SILVER, Manifest, read_manifest
 from uss_dagster.lake.protocol import Lake
 from uss_dagster.model.names import plain_name
 from uss_dagster.model.schema import BRIDGE
@@ -98,8 +98,8 @@ class Project:
 
     def schema(self, typed: str) -> str:
         """The lake's name for a schema that a user named."""
-        name = plain_name(typed)
-        if name in self.settings.schemas or name in self.lake.folders(SILVER) or name in (known := self.schemas()):
+        name, built = plain_name(typed), (each for layer in (SILVER, HISTORY) for each in self.lake.folders(layer))
+        if name in self.settings.schemas or name in built or name in (known := self.schemas()):
             return name
         advice = suggestion(typed, known) if known else "Name one under `schemas` in uss.yaml, or try `uss demo`."
         raise SettingsError(f"There is no schema {typed}. {advice}")

@@ -8,14 +8,15 @@ from functools import partial
 
 from uss_dagster.engines.parallel import run_each
 from uss_dagster.errors import SettingsError, UssError, counted, listing, together
-from uss_dagster.lake.layer import Layer, new_build_id
+from uss_dagster.lake.layer import Layer, new_build_id, utc_now
 from uss_dagster.lake.manifest import BRONZE, SILVER, Stored
 from uss_dagster.lake.models import model_path, save_model
 from uss_dagster.model.names import LOADS
-from uss_dagster.model.schema import SchemaModel
+from uss_dagster.model.schema import CALENDAR, SchemaModel
 from uss_dagster.pipeline.announcing import announce
 from uss_dagster.pipeline.discovery import Discovery, discover
 from uss_dagster.pipeline.events import Event, KeysChecked, ModelConfirmed, Selection, TableBuilt
+from uss_dagster.pipeline.gold import drop_retired_gold
 from uss_dagster.pipeline.project import Project
 from uss_dagster.sources.landing.register import Register
 from uss_dagster.star.build import StarBuild
@@ -44,6 +45,7 @@ class _Run:
     def __init__(self, project: Project, schema: str) -> None:
         self._project = project
         self._schema = schema
+        self._started = utc_now()
         build = new_build_id()
         self._bronze = Layer(project.lake, BRONZE, schema, build)
         self._silver = Layer(project.lake, SILVER, schema, build)
@@ -122,7 +124,9 @@ class _Run:
         if loads := self._register.save(self._project.session, self._bronze):
             tables[LOADS] = loads
         names = model.names if model and loaded else manifest.names
-        self._bronze.commit(replace(manifest, tables=dict(sorted({**tables, **loaded}.items())), names=names))
+        moment = self._started if loaded else manifest.loaded
+        tables = dict(sorted({**tables, **loaded}.items()))
+        self._bronze.commit(replace(manifest, tables=tables, names=names, loaded=moment))
 
     def _registered(self, tables: Mapping[str, Stored]) -> dict[str, Stored]:
         engine = self._project.engine
@@ -147,11 +151,14 @@ class _Run:
             star.build_bridge()
         if selection.checks:
             star.commit()
+        drop_retired_gold(self._project, self._schema)
         engine.publish(self._schema)
 
         for name in names:
             yield self._built(self._silver, star.tables[name], engine.render(star.plans[name], pretty=True))
         yield from checked
+        if star.calendar:
+            yield self._built(self._silver, star.calendar, engine.render(star.plans[CALENDAR], pretty=True))
         if star.bridge:
             sql = stages_script(engine, self._schema, star.stage_plans.items())
             yield self._built(self._silver, star.bridge, sql)

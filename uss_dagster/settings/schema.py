@@ -29,10 +29,13 @@ from uss_dagster.settings.values import (
     Duration,
     Encoding,
     OneOrMore,
+    PlainKeys,
     SettingsPath,
     Size,
+    Texts,
     TimeZone,
     WebAddress,
+    all_or_some,
     character,
     shorthand,
 )
@@ -96,7 +99,7 @@ class TrinoSettings(Section):
 
 class SourceSettings(Section):
     postgres: SecretStr | None = None
-    schemas: Annotated[tuple[str, ...], OneOrMore] = ()
+    schemas: Texts = ()
     # A catalog and a schema.
     trino: tuple[str, ...] = ()
 
@@ -125,11 +128,34 @@ class CsvSettings(Section):
     decimal: Annotated[Literal[".", ","] | None, BeforeValidator(character)] = None
     date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, AnyCase] = None
     # Columns that stay text, whatever they look like.
-    text: Annotated[tuple[str, ...], OneOrMore] = ()
+    text: Texts = ()
+
+
+class HistorySettings(Section):
+    ignore: Texts = ()
 
 
 class TableSettings(Section):
     csv: CsvSettings = CsvSettings()
+    history: HistorySettings = HistorySettings()
+
+
+class Question(Section):
+    """The arguments of `uss query`."""
+
+    measures: Texts
+    by: Texts = ()
+    where: Texts = ()
+    through: str | None = None
+    order: Texts = ()
+    limit: NonNegativeInt | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_on_the_command_line(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "measures" not in given:
+            return {"measures" if key.lower() == "measure" else key: value for key, value in given.items()}
+        return given
 
 
 class ScheduleSettings(Section):
@@ -154,14 +180,20 @@ class EventSettings(Section):
 class SchemaSettings(Section):
     source: SourceSettings | None = None
     keys: Annotated[tuple[SettingsPath, ...], OneOrMore] = ()
-    exclude: Annotated[tuple[str, ...], OneOrMore] = ()
-    unlink: Annotated[tuple[str, ...], OneOrMore] = ()
+    exclude: Texts = ()
+    unlink: Texts = ()
     roles: dict[str, str] = {}
     composite_key: Annotated[CompositeKey, AnyCase] = "sha256"
     missing_key: Annotated[MissingKey, AnyCase] = "hash"
     landing_folders: Annotated[Literal["auto", "tables", "versions"], AnyCase] = "auto"
     schedule: Annotated[ScheduleSettings | None, shorthand("cron")] = None
     timezone: TimeZone = "UTC"
+    measures: Texts = ()
+    dates: Texts = ()
+    # Patterns of tables.
+    history: Annotated[tuple[str, ...], BeforeValidator(all_or_some)] = ()
+    gold: Annotated[dict[str, Question], PlainKeys] = {}
+    gold_sql: SettingsPath | None = None
     tables: dict[str, TableSettings] = {}
 
     def table(self, *spellings: str) -> TableSettings:
@@ -181,7 +213,7 @@ class Settings(Section):
     memory_limit: Size | None = None
     threads: PositiveInt | None = None
     # By their names in the lake.
-    schemas: dict[str, SchemaSettings] = {}
+    schemas: Annotated[dict[str, SchemaSettings], PlainKeys] = {}
 
     @field_validator("lake")
     @classmethod
@@ -191,14 +223,6 @@ class Settings(Section):
         if not location.strip() or "://" in location:
             raise ValueError("write the path of a folder, s3://bucket/prefix or s3://{layer}")
         return str((Path((info.context or {}).get("folder", "")) / Path(location).expanduser()).resolve())
-
-    @field_validator("schemas")
-    @classmethod
-    def _plain_names(cls, schemas: dict[str, SchemaSettings]) -> dict[str, SchemaSettings]:
-        plain = {plain_name(name): schema for name, schema in schemas.items()}
-        if len(plain) < len(schemas):
-            raise ValueError("two entries differ only in letter case or punctuation. Rename one")
-        return plain
 
     @property
     def uses_trino(self) -> bool:

@@ -3,7 +3,7 @@
 import codecs
 import os
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated
 from zoneinfo import available_timezones
@@ -11,6 +11,7 @@ from zoneinfo import available_timezones
 from pydantic import AfterValidator, BeforeValidator, SecretStr, StringConstraints, ValidationInfo
 
 from uss_dagster.errors import SettingsError, nearest
+from uss_dagster.model.names import plain_name
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -81,6 +82,20 @@ def _time_zone(value: str) -> str:
     return zones[value.strip().lower()]
 
 
+def all_or_some(value: object) -> object:
+    """`true`, `false`, or names."""
+    if not isinstance(value, str):
+        return value
+    return {"true": ["*"], "yes": ["*"], "on": ["*"], "false": [], "no": [], "off": []}.get(value.lower(), [value])
+
+
+def _plain_keys(entries: dict[str, object]) -> dict[str, object]:
+    plain = {plain_name(name): entry for name, entry in entries.items()}
+    if len(plain) < len(entries):
+        raise ValueError("two entries differ only in letter case or punctuation. Rename one")
+    return plain
+
+
 def shorthand(setting: str) -> BeforeValidator:
     """One value stands for a section with that setting alone."""
     return BeforeValidator(lambda value: {setting: value} if isinstance(value, str | list) else value)
@@ -91,8 +106,25 @@ Encoding = Annotated[str, AfterValidator(_encoding)]
 TimeZone = Annotated[str, AfterValidator(_time_zone)]
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+Texts = Annotated[tuple[str, ...], OneOrMore]
+PlainKeys = AfterValidator(_plain_keys)
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
 Size = Annotated[str, AfterValidator(_size)]
 # Relative paths start at the settings file.
 SettingsPath = Annotated[Path, AfterValidator(_path)]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
+
+
+def parse_time(text: str | datetime, option: str) -> datetime:
+    """In UTC, without a zone, as the lake holds it.
+
+    >>> str(parse_time("2024-03-01 01:00+02:00", "--at")), str(parse_time("2024-03-01", "--at"))
+    ('2024-02-29 23:00:00', '2024-03-01 00:00:00')
+    """
+    try:
+        moment = datetime.fromisoformat(re.sub(r" ?UTC$", "Z", str(text).strip().upper()))
+        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        raise SettingsError(
+            f"{option}: {text} is not a time. Write 2024-03-31, or 2024-03-31T18:00:00+02:00."
+        ) from None

@@ -11,21 +11,25 @@ from sqlglot import exp
 from uss_dagster.engines.parallel import Tasks, run_each
 from uss_dagster.engines.protocol import Engine, Inputs
 from uss_dagster.engines.sql import tables_read
+from uss_dagster.engines.storing import draft_of, store
 from uss_dagster.errors import DiskError, SettingsError, UnavailableError, UssError, counted, together
 from uss_dagster.lake.layer import Layer
 from uss_dagster.lake.manifest import BRONZE, Manifest, Stored, sql_schema
 from uss_dagster.model.digest import digest
+from uss_dagster.model.facts import fact_problems
 from uss_dagster.model.findings import Finding
 from uss_dagster.model.keys import type_problems
-from uss_dagster.model.schema import BRIDGE, Column, KeyGraph, SchemaModel, Table
+from uss_dagster.model.schema import BRIDGE, CALENDAR, Column, KeyGraph, SchemaModel, Table
 from uss_dagster.star.checking import KeyChecker
+from uss_dagster.star.plans import calendar
 from uss_dagster.star.plans.bridge import STAGES, BridgePlanner
 from uss_dagster.star.plans.silver import silver_plan
 
 
 def bridge_shape(model: SchemaModel) -> str:
     """Changes when a stored bridge no longer fits the model."""
-    return digest(model.graph.foreign_keys, model.key_owners)
+    facts = [(table.primary_key, table.date, table.measures) for table in model.graph.tables]
+    return digest(model.graph.foreign_keys, model.key_owners, facts, model.graph.timezone)
 
 
 class StarBuild:
@@ -39,6 +43,7 @@ class StarBuild:
         self._findings: dict[str, tuple[Finding, ...]] = {}
         self._stages: dict[str, Stored] = {}
         self.bridge: Stored | None = None
+        self.calendar: Stored | None = None
         self.plans: dict[str, exp.Select] = {}
         self.stage_plans: dict[str, exp.Select] = {}
         # The silver tables that fit the model, published or new.
@@ -54,7 +59,7 @@ class StarBuild:
 
     def check(self, names: Collection[str]) -> dict[str, tuple[Finding, ...]]:
         graph = self.graph()
-        if problems := type_problems(graph):
+        if problems := [*type_problems(graph), *fact_problems(graph)]:
             raise together(problems, f"The data of {self._model.name} does not fit its keys")
         self._findings = self._checker.check(graph, self.tables, names)
         return self._findings
@@ -75,6 +80,8 @@ class StarBuild:
             tasks = ((name, partial(self._stage, name, planner.stage_columns(name))) for name in ready)
             self._stages |= self._all("Building the bridge", tasks)
             order.done(*ready)
+        if graph.dated:
+            self.calendar = self._calendar(graph)
         parts = tuple(self._stages[name] for name in graph.by_name)
         version = digest([part.version for part in parts], planner.columns)
         self.bridge = Stored(
@@ -94,12 +101,15 @@ class StarBuild:
         old = self._silver.manifest
         if self.bridge:
             roles = {role.name: role.table for role in self._model.roles}
-            tables = {**dict(sorted(self.tables.items())), BRIDGE: self.bridge}
+            tables = dict(sorted(self.tables.items())) | {s.name: s for s in (self.calendar, self.bridge) if s}
             self._silver.commit(Manifest(tables, graph=self.graph(), roles=roles, findings=self._checker.used))
         else:
             # A table that has left the source stays for as long as the bridge refers to it.
             findings = old.findings | self._checker.used
-            self._silver.commit(replace(old, tables=old.tables | self.tables, findings=findings))
+            # Questions follow the graph's keys, and these tables were checked against the model's.
+            fits = BRIDGE in old.tables and old.tables[BRIDGE].shape == bridge_shape(self._model)
+            graph = old.graph if fits or old.tables == old.tables | self.tables else None
+            self._silver.commit(replace(old, tables=old.tables | self.tables, findings=findings, graph=graph))
 
     def bridge_is_stale(self) -> bool:
         bridge = self._silver.published(BRIDGE)
@@ -119,7 +129,7 @@ class StarBuild:
         table: Table = replace(described, columns=bronze.columns)
         plan = self.plans[table.name] = silver_plan(self._model.name, table)
         inputs = {(sql_schema(BRONZE, self._model.name), table.name): bronze}
-        draft = self._draft(table.name, plan, inputs, (*table.columns, table.key))
+        draft = draft_of(self._engine, table.name, plan, inputs, (*table.columns, table.key))
         stored = self._silver.reusable(draft.fingerprint)
         if stored is None:
             if table.key_kind == "uuid":
@@ -132,15 +142,18 @@ class StarBuild:
     def _stage(self, name: str, columns: Sequence[Column]) -> Stored:
         plan = self.stage_plans[name]
         inputs = {key: (self._stages if key[0] == STAGES else self.tables)[key[1]] for key in tables_read(plan)}
-        draft = self._draft(name, plan, inputs, columns)
+        draft = draft_of(self._engine, name, plan, inputs, columns)
         return self._silver.reusable(draft.fingerprint) or self._write(
             replace(draft, folder=self._silver.stage_folder(name)), plan, inputs, self.tables[name]
         )
 
-    def _draft(self, name: str, plan: exp.Select, inputs: Inputs, columns: Sequence[Column]) -> Stored:
-        versions = [stored.version for stored in inputs.values()]
-        fingerprint = digest(self._engine.name, self._engine.render(plan), versions, [c.type for c in columns])
-        return Stored(name, "", tuple(columns), 0, fingerprint, fingerprint)
+    def _calendar(self, graph: KeyGraph) -> Stored:
+        plan = self.plans[CALENDAR] = calendar.calendar_plan(self._model.name, graph)
+        inputs = {key: self.tables[key[1]] for key in tables_read(plan)}
+        draft = draft_of(self._engine, CALENDAR, plan, inputs, (*calendar.PARTS, calendar.KEY))
+        return self._silver.reusable(draft.fingerprint) or store(
+            self._engine, self._silver, replace(draft, folder=self._silver.table_folder(CALENDAR)), plan, inputs
+        )
 
     def _write(self, draft: Stored, plan: exp.Select, inputs: Inputs, source: Stored) -> Stored:
         """Store a plan that has one row for each row of `source`."""

@@ -58,16 +58,19 @@ class KeyChecker:
         return {name: tuple(f for each in planned[name] for f in self.used[each]) for name in names}
 
     def _run(self, batch: Mapping[str, Check], inputs: Inputs) -> dict[str, tuple[Finding, ...]]:
-        checks = list(batch.items())
-        found: dict[str, tuple[Finding, ...]] = dict.fromkeys(batch, ())
-        for position, values, rows in self._engine.fetch(counts_plan(list(batch.values())), inputs):
-            fingerprint, check = checks[position]
-            if values:
-                samples = self._engine.fetch(samples_plan(check), inputs) if check.columns else []
-                found[fingerprint] = (
-                    Finding(check.fault, check.subject, int(rows), values, tuple(map(_sample, samples))),
-                )
-        return found
+        found = run_checks(self._engine, list(batch.values()), inputs)
+        return {fingerprint: (found[at],) if at in found else () for at, fingerprint in enumerate(batch)}
+
+
+def run_checks(engine: Engine, checks: Sequence[Check], inputs: Inputs) -> dict[int, Finding]:
+    """What they find, by their positions."""
+    found = {}
+    for position, values, rows in engine.fetch(counts_plan(checks), inputs) if checks else ():
+        if values:
+            check = checks[position]
+            samples = engine.fetch(samples_plan(check), inputs) if check.columns else []
+            found[position] = Finding(check.fault, check.subject, int(rows), values, tuple(map(_sample, samples)))
+    return found
 
 
 def _sample(parts: Sequence[str]) -> str:

@@ -32,11 +32,16 @@ def outline(model: SchemaModel) -> list[Section]:
         for choice in stage.choices
         for rival in choice.rivals
     ]
+    dated = ((stage.table, model.dated_table(stage.table)) for stage in model.stages)
+    dates = [(stage, f"{name}.{model.graph.by_name[name].date}") for stage, name in dated if name]
+    measures = [(name, f"{table.name}.{own}") for table in model.graph.tables for name, own in table.measures.items()]
     sections = [
         Section("Tables", ("table", "key"), tables),
         Section("Links", ("stage", "carries", "path"), links),
         Section("Roles", ("role", "table", "foreign key", "kind"), roles),
         Section("Path choices", ("stage", "reaches", "chosen path", "rival path"), choices),
+        Section("Dates", ("stage", "takes its day from"), dates),
+        Section("Measures", ("in the bridge", "column"), measures),
         Section("Changed by unlink and roles", ("stage", "link", "without them", "now"), list(_steered(model))),
         Section("Renamed", ("in the source", "in the lake"), list(_renamings(model))),
     ]

@@ -10,6 +10,7 @@ from uss_dagster.lake.manifest import BRONZE, read_manifest
 from uss_dagster.lake.protocol import Lake
 from uss_dagster.model.schema import SchemaModel
 from uss_dagster.star.plans.bridge import BridgePlanner, readable
+from uss_dagster.star.plans.calendar import calendar_plan
 from uss_dagster.star.plans.silver import silver_plan
 
 
@@ -24,6 +25,8 @@ def star_script(engine: Engine, lake: Lake, model: SchemaModel) -> str:
     )
     planner = BridgePlanner(model, replace(model.graph, tables=tables))
     silver = [_statement(engine, f"silver_{model.name}.{t.name}", silver_plan(model.name, t)) for t in tables]
+    if planner.graph.dated:
+        silver.append(_statement(engine, f"silver_{model.name}.calendar", calendar_plan(model.name, planner.graph)))
     stages = stages_script(engine, model.name, ((table.name, planner.stage_plan(table.name)) for table in tables))
     return "\n\n".join([*silver, stages])
 

@@ -1,6 +1,6 @@
 """A build in a process of its own: `python -m ... SCHEMA [STEP [PATTERN]]`.
 
-With STEP, the process sends itself SIGKILL before that change to the lake, or that Trino statement which
+Of a schema with history, it builds that alone. With STEP, the process sends itself SIGKILL before that change to the lake, or that Trino statement which
 matches PATTERN.
 """
 
@@ -13,6 +13,7 @@ from pathlib import Path
 
 from uss_dagster import UssError
 from uss_dagster.lake.folder import FolderLake
+from uss_dagster.pipeline.history import build_history
 from uss_dagster_tests.support.site import build_everything, open_project
 
 
@@ -40,7 +41,7 @@ def main(schema, step=0, pattern=None):
         kill_before(Path, ["replace"], steps, int(step))
     try:
         with open_project(Path("uss.yaml").absolute()) as project:
-            build_everything(project, schema)
+            (build_history if project.entry(schema).history else build_everything)(project, schema)
     except UssError as error:
         sys.exit(str(error))
 

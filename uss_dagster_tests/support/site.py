@@ -6,6 +6,7 @@ import secrets
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import astuple
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ import yaml
 from uss_dagster.lake.manifest import read_manifest
 from uss_dagster.pipeline.discovery import current_model
 from uss_dagster.pipeline.events import KeysChecked, Selection, TableBuilt
+from uss_dagster.pipeline.history import build_history
 from uss_dagster.pipeline.project import Project
 from uss_dagster.pipeline.run import build_schema
 from uss_dagster.settings.load import load_settings
@@ -100,6 +102,13 @@ class Site:
             if selection is None:
                 return build_everything(project, self.schema)
             return Built(list(build_schema(project, self.schema, selection)))
+
+    def load(self, at=None, **options):
+        """Bronze, and then the history. Returns each table's counts."""
+        self.build(Selection(frozenset(self.model().graph.by_name)))
+        with self.project() as project:
+            loaded = build_history(project, self.schema, at, **options)
+        return {each.stored.name: astuple(each.counts) for _, each in loaded}
 
     def drive(self, *arguments, schema=None, through=(), **options):
         """Start `support.driver`."""

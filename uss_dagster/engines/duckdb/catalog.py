@@ -1,11 +1,13 @@
 """The SQL names in DuckDB: views over the published files, in `catalog.duckdb` or in memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import duckdb
 
 from uss_dagster.engines.duckdb.scan import scan
-from uss_dagster.engines.duckdb.session import Session
+from uss_dagster.engines.duckdb.session import DuckDBError, Session, reporting
+from uss_dagster.engines.duckdb.text import type_sql
 from uss_dagster.engines.quoting import identifier, literal
 from uss_dagster.lake.folder import FolderLake
 from uss_dagster.lake.manifest import View
@@ -48,3 +50,24 @@ def create_views(cursor: duckdb.DuckDBPyConnection, lake: Lake, views: Mapping[s
             for column in view.stored.columns:
                 if column.comment:
                     cursor.execute(f"COMMENT ON COLUMN {name}.{identifier(column.name)} IS {literal(column.comment)}")
+
+
+@contextmanager
+def dry_runs(views: Mapping[str, Sequence[View]]) -> Iterator[Callable[[str], None]]:
+    """On empty tables of the same names and types, in a database that cannot touch a file."""
+    with duckdb.connect(config={"enable_external_access": False, "autoinstall_known_extensions": False}) as database:
+        for schema, schema_views in views.items():
+            database.execute(f"CREATE SCHEMA {identifier(schema)}")
+            for view in schema_views:
+                columns = (
+                    f"{identifier(view.renamed.get(c.name, c.name))} {type_sql(c.type)}" for c in view.stored.columns
+                )
+                database.execute(f"CREATE TABLE {identifier(schema, view.name)} ({', '.join(columns)})")
+
+        def check(sql: str) -> None:
+            with reporting():
+                if [statement.type for statement in database.extract_statements(sql)] != [duckdb.StatementType.SELECT]:
+                    raise DuckDBError("It is not one query")
+                database.sql(sql)  # Binds it, and waits for someone to ask for rows.
+
+        yield check

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from uss_dagster.engines.duckdb.catalog import create_views, write_catalog
+from uss_dagster.engines.duckdb.catalog import create_views, dry_runs, write_catalog
 from uss_dagster.engines.duckdb.session import DuckDBError, Session
 from uss_dagster.engines.protocol import Inputs, Result, Row, Written
 from uss_dagster.lake.folder import FolderLake
@@ -48,6 +48,20 @@ class DuckDBEngine:
 
     def fetch(self, query: exp.Query, inputs: Inputs) -> list[Row]:
         return self.session.fetch(self._on_files(query, inputs))
+
+    @contextmanager
+    def stream(self, query: exp.Query, inputs: Inputs) -> Iterator[Result]:
+        with self.session.cursor() as cursor:
+            yield _result(cursor.execute(self._on_files(query, inputs)))
+
+    def describe(self, query: exp.Query, inputs: Inputs) -> tuple[Column, ...]:
+        from uss_dagster.engines.sql import data_type
+
+        described = self.session.fetch(f"DESCRIBE {self._on_files(query, inputs)}")
+        return tuple(Column(name, data_type(kind, self.name)) for name, kind, *_ in described)
+
+    def dry_runs(self) -> AbstractContextManager[Callable[[str], None]]:
+        return dry_runs(published_views(self._lake))
 
     def publish(self, schema: str) -> None:
         if isinstance(self._lake, FolderLake):

@@ -50,7 +50,7 @@ class Session:
         self._guard = threading.Lock()
         self.concurrency = min((limits and limits.threads) or os.cpu_count() or 1, 4)
         chosen = {name: value for name, value in vars(limits or Limits()).items() if value is not None}
-        with _reporting():
+        with reporting():
             self._connection = duckdb.connect(
                 config={
                     # Many networks block the download, and all that the product needs is built in.
@@ -82,7 +82,7 @@ class Session:
 
     @contextmanager
     def cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        with _reporting():
+        with reporting():
             with self._guard:
                 cursor = self._connection.cursor()
                 self._running.add(cursor)
@@ -132,7 +132,7 @@ class Session:
 
 
 @contextmanager
-def _reporting() -> Iterator[None]:
+def reporting() -> Iterator[None]:
     try:
         yield
     except duckdb.OutOfMemoryException:

@@ -31,6 +31,9 @@ FUNCTIONS: sql.Spellings = {
     Function.EACH: "transform({0}, {1} -> {2})",
     Function.SORTED: "array_sort({0})",
     Function.JOINED: "array_join(ARRAY[CAST(cardinality({0}) AS VARCHAR)] || {0}, '|')",
+    Function.LOCAL_DAY: "CAST(at_timezone(with_timezone({0}, 'UTC'), {1}) AS DATE)",
+    Function.WEEKDAY: "day_of_week({0})",
+    Function.DAYS_LATER: "date_add('day', {1}, {0})",
     Function.MAP_VALUE: "element_at({0}, {1})",
     "concat_ws": _concatenated,
 }

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
@@ -68,6 +68,24 @@ class TrinoEngine:
 
     def fetch(self, query: exp.Query, inputs: Inputs) -> list[Row]:
         return self.client.run(self._on_tables(query, inputs)).rows
+
+    def stream(self, query: exp.Query, inputs: Inputs) -> AbstractContextManager[Result]:
+        return self.client.stream(self._on_tables(query, inputs))
+
+    def describe(self, query: exp.Query, inputs: Inputs) -> tuple[Column, ...]:
+        from uss_dagster.engines.sql import data_type
+
+        with self.client.stream(f"SELECT * FROM ({self._on_tables(query, inputs)}) LIMIT 0") as result:
+            list(result.rows)
+        pairs = zip(result.columns, result.types, strict=True)
+        return tuple(Column(name, data_type(kind, self.name)) for name, kind in pairs)
+
+    @contextmanager
+    def dry_runs(self) -> Iterator[Callable[[str], None]]:
+        def check(sql: str) -> None:
+            self.client.run(f"EXPLAIN (TYPE VALIDATE) {sql}")
+
+        yield check
 
     def publish(self, schema: str) -> None:
         Publisher(self.client, self._tables, self._lake, schema, self._keep_for).publish()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -12,7 +13,7 @@ from uss_dagster.engines.trino.client import TrinoClient, TrinoError
 from uss_dagster.engines.trino.tables import HiveTables
 from uss_dagster.engines.trino.text import typed
 from uss_dagster.errors import UssError
-from uss_dagster.lake.documents import encode, read_document
+from uss_dagster.lake.documents import FormatError, encode, read_document
 from uss_dagster.lake.manifest import LAYERS, SILVER, View, own_folder, read_manifest, sql_schema
 from uss_dagster.lake.protocol import Lake
 from uss_dagster.model.digest import digest
@@ -44,12 +45,14 @@ class Publisher:
         self._lake = lake
         self._schema = schema
         self._keep_for = keep_for
-        self._schemas = [sql_schema(layer, schema) for layer in LAYERS]
-        self._views = {
-            (sql_schema(layer, schema), view.name): view
-            for layer in LAYERS
-            for view in read_manifest(lake, layer, schema)[0].views()
-        }
+        self._schemas: list[str] = []
+        self._views: dict[Name, View] = {}
+        for layer in LAYERS:
+            # The names of a layer whose manifest is damaged stay as they are. Its own run reports that.
+            with suppress(FormatError):
+                views = read_manifest(lake, layer, schema)[0].views()
+                self._views |= {(sql_schema(layer, schema), view.name): view for view in views}
+                self._schemas.append(sql_schema(layer, schema))
 
     def publish(self) -> None:
         catalog = self._tables.catalog
@@ -63,7 +66,8 @@ class Publisher:
                 f"WHERE catalog_name = {literal(iceberg)} AND schema_name"
             )
             self._follow(iceberg, "TABLE", found, partial(self._replace_copy, iceberg, found))
-        self._drop_retired()
+        if len(self._schemas) == len(LAYERS):
+            self._drop_retired()
 
     def _marks(self, listing: str) -> dict[Name, str | None]:
         rows = self._client.run(f"{listing} IN ({', '.join(map(literal, self._schemas))})").rows

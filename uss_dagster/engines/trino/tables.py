@@ -4,14 +4,14 @@ import threading
 from collections.abc import Mapping, Sequence
 
 from uss_dagster.engines.quoting import identifier, literal
-from uss_dagster.engines.trino.client import Answer, TrinoClient
+from uss_dagster.engines.trino.client import Answer, TrinoClient, TrinoError
 from uss_dagster.engines.trino.text import type_sql, typed
 from uss_dagster.errors import SettingsError, suggestion
 from uss_dagster.lake.manifest import Stored
 from uss_dagster.lake.protocol import Lake
 from uss_dagster.model.digest import digest
 from uss_dagster.model.names import plain_name
-from uss_dagster.model.schema import STAGE, Column
+from uss_dagster.model.schema import Column
 
 # The check takes Trino most of a second, so a process makes it once.
 _fit_catalogs: set[tuple[str, str, str]] = set()
@@ -39,8 +39,13 @@ class HiveTables:
                 if not self._present:
                     self._check_catalog()
                 hidden = identifier(self.catalog, hidden_schema(schema))
-                self._client.run(f"CREATE SCHEMA IF NOT EXISTS {hidden}")
-                self._present[schema] = {name for (name,) in self._client.run(f"SHOW TABLES FROM {hidden}").rows}
+                try:
+                    self._present[schema] = {name for (name,) in self._client.run(f"SHOW TABLES FROM {hidden}").rows}
+                except TrinoError as error:
+                    if error.name != "SCHEMA_NOT_FOUND":
+                        raise
+                    self._client.run(f"CREATE SCHEMA IF NOT EXISTS {hidden}")
+                    self._present[schema] = set()
             return self._present[schema]
 
     def name(self, stored: Stored) -> str:
@@ -63,8 +68,9 @@ class HiveTables:
         if stored.parts:
             # One scan, whatever the number of stages. A union would spend a query stage on each.
             names = ", ".join(identifier(column.name) for column in stored.columns)
-            parts = (part.folder.rpartition("/build=")[2].replace(f"/{STAGE}=", "/") for part in stored.parts)
-            return f"(SELECT {names} FROM {table} WHERE build || '/' || {STAGE} IN ({', '.join(map(literal, parts))}))"
+            key = " || '/' || ".join(map(identifier, _partitions(stored)))
+            parts = ("/".join(_folder_values(part).values()) for part in stored.parts)
+            return f"(SELECT {names} FROM {table} WHERE {key} IN ({', '.join(map(literal, parts))}))"
         return table
 
     def register(self, stored: Stored) -> str:
@@ -153,6 +159,10 @@ def _schema_of(folder: str) -> str:
 
 def _partitions(stored: Stored) -> list[str]:
     if stored.parts:
-        return ["build", STAGE]
+        return list(_folder_values(stored.parts[0]))
     originals = {column.name: column.original.lower() for column in stored.columns}
     return [originals[name] for layout in stored.layouts[:1] for name in layout.partitions]
+
+
+def _folder_values(part: Stored) -> dict[str, str]:
+    return dict(folder.split("=", 1) for folder in part.folder.rpartition("/_v/")[2].split("/"))

@@ -65,9 +65,17 @@ class TableColumns:
             return f"CAST(CASE WHEN {exact} THEN {reading.sql} ELSE error({refusal}) END AS {target})"
         return f"CAST({reading.sql} AS {target})"
 
-    def has_placeholders(self, column: Column) -> bool:
-        files = self._seen[self._key(column.original)]
-        return column.type != TEXT and Shape.MISSING in _shapes(files.values())
+    def caveat(self, column: Column) -> str | None:
+        shapes = _shapes(self._seen[self._key(column.original)].values())
+        if column.type != TEXT:
+            return "has cells such as NULL or N/A, which are read as NULL." if Shape.MISSING in shapes else None
+        if plain_column_name(column.original) in map(plain_column_name, self._settings.text):
+            return None
+        if Shape.MONEY in shapes:
+            return "is held as text, since its numbers have a currency or percent sign."
+        if shapes & (Shape.POINT | Shape.COMMA | DATES):
+            return "is held as text, since only some of its cells are numbers or dates of one kind."
+        return None
 
     def _key(self, name: str) -> str:
         return name if name.lower() in self._cased else name.lower()

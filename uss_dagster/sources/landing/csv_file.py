@@ -26,6 +26,7 @@ HEAD_CHARACTERS = 1 << 17
 SAMPLE_ROWS = 500
 USUAL_ROW_BYTES = 2_000_000
 LONGEST_CELL = 1 << 28
+_TOTALS = ("total", "total:", "totals", "grand total", "sum", "summe", "gesamt")
 
 Value = TypeVar("Value")
 
@@ -61,10 +62,10 @@ class CsvFile:
         first = self.glance()
         assert first.header
         header = first.header
-        columns, rows = self.read(header, lambda source: self._look(first.columns, source, header))
+        columns, rows, has_total = self.read(header, lambda source: self._look(first.columns, source))
         # Spreadsheets leave empty columns without a name at the edges.
         named = (replace(c, name=c.name or f"column{c.position + 1}") for c in columns if c.name or c.shapes)
-        return Survey(tuple(named), rows, header)
+        return Survey(tuple(named), rows, header, has_total)
 
     def read(self, header: Header, use: Callable[[str], Value]) -> Value:
         """`use` gets the rows' query. What DuckDB's strict reader refuses is first tidied, line by line."""
@@ -83,25 +84,26 @@ class CsvFile:
                 most = max(USUAL_ROW_BYTES, longest * 4 + len(header.names) * 3)
                 return use(self._rows(Path(tidy.name), replace(header, separator=","), False, most))
 
-    def _look(self, columns: Sequence[Seen], source: str, header: Header) -> tuple[list[Seen], int]:
+    def _look(self, columns: Sequence[Seen], source: str) -> tuple[list[Seen], int, bool]:
         """What is text in the first rows is text, and needs no further look."""
+        whole = f"count(*), count(*) FILTER (WHERE lower({trimmed(0)}) IN {_TOTALS}) = 1"
         [sample] = self._session.fetch(
-            f"SELECT count(*), {', '.join(_profile(c.position, Shape(0)) for c in columns)} "
+            f"SELECT {whole}, {', '.join(_profile(c.position, Shape(0)) for c in columns)} "
             f"FROM ({source} LIMIT {SAMPLE_ROWS})"
         )
-        rows, *profiles = sample
+        rows, has_total, *profiles = sample
         if rows == SAMPLE_ROWS:
             looks = (
-                f"[{Shape.TEXT.value}, 0, 0, 0, 0]" if found[0] & Shape.TEXT else _profile(c.position, Shape(found[0]))
+                f"[{found[0]}, 0, 0, 0, 0]" if found[0] & Shape.TEXT else _profile(c.position, Shape(found[0]))
                 for c, found in zip(columns, profiles, strict=True)
             )
-            [(rows, *profiles)] = self._session.fetch(f"SELECT count(*), {', '.join(looks)} FROM ({source})")
+            [(rows, has_total, *profiles)] = self._session.fetch(f"SELECT {whole}, {', '.join(looks)} FROM ({source})")
         seen = []
         for column, found in zip(columns, profiles, strict=True):
             shapes, *sizes = (value or 0 for value in found)
             sizes = sizes if shapes & NUMBERS else [0] * 4
             seen.append(replace(column, shapes=shapes, point=(sizes[0], sizes[1]), comma=(sizes[2], sizes[3])))
-        return seen, rows
+        return seen, rows, has_total
 
     def _rows(self, local: Path, header: Header, is_packed: bool, longest: int) -> str:
         own = range(len(header.names))

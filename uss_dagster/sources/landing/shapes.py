@@ -12,7 +12,7 @@ class Shape(IntFlag):
     MISSING = auto()  # NULL, N/A
     BOOLEAN = auto()
     INTEGER = auto()
-    SPACED = auto()  # 1 234 567, which alone may be a phone number
+    SPACED = auto()  # 1 234 567 and (5), which alone may be no numbers
     POINT = auto()  # 3.5 and 1,234,567
     COMMA = auto()  # 3,5 and 1.234.567
     UNCLEAR_POINT = auto()  # 1.234
@@ -27,6 +27,7 @@ class Shape(IntFlag):
     TIME = auto()
     ZONED = auto()
     UNUSUAL = auto()  # A cast would not read it.
+    MONEY = auto()  # Text such as $5 or 5 %
 
 
 NUMBERS = Shape.INTEGER | Shape.SPACED | Shape.POINT | Shape.COMMA | Shape.UNCLEAR_POINT | Shape.UNCLEAR_COMMA
@@ -36,6 +37,8 @@ DATES |= Shape.TIME | Shape.ZONED
 
 _MISSING = r"(?i)null|\\N|#?N/A|NA|NaN|None"
 _GAPS = " '\u00a0\u202f\u2019"
+# As ledgers and typesetters write a minus.
+_NEGATIVE = r"^(?:\(([\d.,' ]+)\)|([\d.,' ]+)-|\x{2212}([\d.,' ]+))$"
 _ZONE = r"(Z|UTC|[+-]\d\d(:?\d\d)?)"
 _TIME = rf"((T|,? +)\d\d?:\d\d(:\d\d(\.\d{{1,6}}0*)?)?( ?[AaPp][Mm])?( ?{_ZONE})?)?"
 _FORMATS = {
@@ -78,7 +81,7 @@ def unless_missing(v: str) -> str:
 def number(v: str, decimal: str) -> str:
     """The number's text without its groups' separators, and with a point."""
     groups = _GAPS + ("," if decimal == "." else ".")
-    return f"replace(translate({v}, {literal(groups)}, ''), ',', '.')"
+    return f"replace(translate({_signed(v)}, {literal(groups)}, ''), ',', '.')"
 
 
 def moment(v: str, order: str) -> str:
@@ -94,14 +97,18 @@ def moment(v: str, order: str) -> str:
 
 
 def _unusual_shape(v: str) -> str:
-    groups = r"-?[1-9]\d{{0,2}}([{}]\d{{3}})+{}"
+    groups, signed = r"-?[1-9]\d{{0,2}}([{}]\d{{3}})+{}", _signed(v)
     numbers = {
-        _MISSING: Shape.MISSING,
+        r"-[1-9]\d*": Shape.SPACED,
         groups.format(_GAPS, ""): Shape.SPACED,
-        groups.format(_GAPS + ",", r"(\.\d+)?"): Shape.POINT,
-        groups.format(_GAPS + ".", r"(,\d+)?"): Shape.COMMA,
+        r"-[1-9]\d{0,2}\.\d{3}": Shape.UNCLEAR_POINT,
+        r"-[1-9]\d{0,2},\d{3}": Shape.UNCLEAR_COMMA,
+        groups.format(_GAPS + ",", r"(\.\d+)?") + r"|-(0|[1-9]\d*)\.\d+": Shape.POINT,
+        groups.format(_GAPS + ".", r"(,\d+)?") + r"|-(0|[1-9]\d*),\d+": Shape.COMMA,
         r"-?\d(\.\d+[eE][+-]?|[eE][+-])\d\d?": Shape.EXPONENT | Shape.POINT,
         r"-?\d,\d+[eE][+-]?\d\d?": Shape.EXPONENT | Shape.COMMA,
+        r"-?\p{Sc} ?-?[\d.,]+|-?[\d.,]+ ?[\p{Sc}%]": Shape.TEXT | Shape.MONEY,
+        _MISSING: Shape.MISSING,
     }
     day, month = _day(v, "dmy"), _day(v, "mdy")
     either = (
@@ -122,9 +129,13 @@ def _unusual_shape(v: str) -> str:
         f"CASE WHEN {v} NOT LIKE '%:%' THEN 0 WHEN {_fits(v, f'.*:.*{_ZONE}')} THEN {_valid(_clock(v), Shape.ZONED)} "
         f"ELSE {_valid(_clock(v), Shape.TIME)} END"
     )
-    cases = [f"WHEN {_fits(v, pattern)} THEN {found.value}" for pattern, found in numbers.items()]
+    cases = [f"WHEN {_fits(signed, pattern)} THEN {found.value}" for pattern, found in numbers.items()]
     cases += [f"WHEN {_fits(v, pattern + _TIME)} THEN ({found}) | ({time})" for pattern, found in dates.items()]
     return f"CASE {' '.join(cases)} ELSE {Shape.TEXT.value} END"
+
+
+def _signed(v: str) -> str:
+    return rf"regexp_replace({v}, {literal(_NEGATIVE)}, '-\1\2\3')"
 
 
 def _fits(v: str, pattern: str) -> str:

@@ -232,8 +232,10 @@ class LandingSource:
         if titled:
             more = f" and {len(titled) - 1} more" * (len(titled) > 1)
             yield f"In {titled[0]}{more}, the lines above the header were taken for a title."
-        for column in filter(found.has_placeholders, table.columns):
-            yield f"{table.name}.{column.name} has cells such as NULL or N/A, which are read as NULL."
+        for drop in dropped.current:
+            if self._surveys[drop.file].has_total:
+                yield f"{drop.file.path} has a row that looks like a total. It is loaded, so sums would count it too."
+        yield from (f"{table.name}.{c.name} {caveat}" for c in table.columns if (caveat := found.caveat(c)))
         names = {plain_column_name(column.original) for column in found.columns}
         for name in self._entry.table(dropped.name).csv.text:
             if plain_column_name(name) not in names:

@@ -25,4 +25,6 @@ class Survey:
     columns: tuple[Seen, ...] = ()
     rows: int = 0
     header: Header | None = None
+    # One row starts with a word such as Total.
+    has_total: bool = False
     error: str = ""

@@ -14,7 +14,8 @@ from sqlglot import exp
 from uss_dagster.engines import sql
 from uss_dagster.engines.sql import Expression, cast, column, named, select, subquery, text
 from uss_dagster.model.schema import BRIDGE, STAGE, Column, ForeignKey, KeyGraph, Link, SchemaModel, Stage, key_name
-from uss_dagster.model.types import TEXT
+from uss_dagster.model.types import DOUBLE, TEXT, DataType
+from uss_dagster.star.plans import calendar
 from uss_dagster.star.plans.matching import as_key, holds_same_value, matches
 
 # The SQL schema under which a plan reads another stage.
@@ -31,10 +32,16 @@ class BridgePlanner:
     @cached_property
     def columns(self) -> tuple[Column, ...]:
         keys = ((name, self.graph.by_name[table].key) for name, table in self.model.key_owners.items())
-        return (Column(STAGE, TEXT), *(Column(key_name(name), key.type, zoned=key.zoned) for name, key in keys))
+        return (
+            Column(STAGE, TEXT),
+            *(Column(key_name(name), key.type, zoned=key.zoned) for name, key in keys),
+            *[calendar.KEY] * bool(self.graph.dated),
+            *(Column(name, _amount(t.column(own))) for t in self.graph.tables for name, own in t.measures.items()),
+        )
 
     def stage_columns(self, table: str) -> tuple[Column, ...]:
         carried = {STAGE, key_name(table), *(key_name(link.name) for link in self.model.stage(table).links)}
+        carried |= {*self.graph.by_name[table].measures, *[calendar.KEY.name] * bool(self.model.dated_table(table))}
         return tuple(each for each in self.columns if each.name in carried)
 
     def stage_plan(self, table: str) -> exp.Select:
@@ -71,6 +78,11 @@ class BridgePlanner:
         return reachable
 
 
+def _amount(of: Column) -> DataType:
+    # Some engines sum 32-bit floats in 32 bits. A column without values is text.
+    return DOUBLE if of.type.is_float or not of.type.is_number else of.type
+
+
 def references_key(graph: KeyGraph, key: ForeignKey) -> bool:
     target = graph.by_name[key.target]
     return target.key_kind == "column" and key.target_columns == target.primary_key
@@ -99,6 +111,10 @@ class _Walk:
             STAGE: cast(text(stage.table), TEXT),
             key_name(stage.table): column(key_name(stage.table), stage.table),
         }
+        table, self._dated = self._graph.by_name[stage.table], planner.model.dated_table(stage.table)
+        for name, own in table.measures.items():
+            self.values[name] = as_key(table.column(own), stage.table, Column(name, _amount(table.column(own))))
+        self._date(stage.table)
         pending = list(stage.below[None])
         for link in pending:
             pending += self._follow(link)
@@ -121,6 +137,7 @@ class _Walk:
             self._join(source, matches(holder, own, link.name, [target.column(n) for n in key.target_columns]))
             self.values[key_name(link.name)] = column(target.key.name, link.name)
             holder, own = link.name, [target.key]
+            self._date(link.name)
         if not from_stage:
             return beyond
         alias = f"{link.name} stage"
@@ -132,11 +149,18 @@ class _Walk:
         pairs: list[tuple[str, str | None]] = [(link.name, None)]
         for ours, twin in pairs:
             self.values[key_name(ours)] = column(key_name(twin or theirs.table), alias)
+            if ours == self._dated:
+                self.values[calendar.KEY.name] = column(calendar.KEY.name, alias)
             twins = {further.foreign_key: further.name for further in theirs.below[twin]}
             pairs += [(further.name, twins[further.foreign_key]) for further in self._stage.below[ours]]
 
+    def _date(self, alias: str) -> None:
+        if alias == self._dated:
+            self.values[calendar.KEY.name] = calendar.day_of(self._graph.by_name[alias], alias, self._graph.timezone)
+
     def _needs_no_join(self, link: Link) -> bool:
-        return not self._stage.below[link.name] and self._planner.is_copy(self._graph.foreign_keys[link.foreign_key])
+        is_end = not self._stage.below[link.name] and link.name != self._dated
+        return is_end and self._planner.is_copy(self._graph.foreign_keys[link.foreign_key])
 
     def _join(self, source: exp.Table, condition: Expression) -> None:
         self.joins.append(exp.Join(this=source, side="LEFT", on=condition))

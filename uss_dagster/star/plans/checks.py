@@ -27,15 +27,19 @@ class Check:
 
 def table_checks(schema: str, graph: KeyGraph, table: Table, available: Collection[str]) -> list[Check]:
     """The checks of one table. Orphans are sought only where the target is `available`."""
-    checks = []
+    checks, own = [], sql.table(f"silver_{schema}", table.name)
     if table.primary_key:
-        checks += [_nulls(schema, table), _duplicates(schema, table, table.primary_key, "duplicate key")]
+        checks += primary_key_checks(own, table)
     referenced = {frozenset(key.target_columns): key.target_columns for key in graph.keys_to[table.name]}
     for columns in referenced.values():
         if set(columns) != set(table.primary_key):
-            checks.append(_duplicates(schema, table, columns, "duplicate reference"))
+            checks.append(duplicates_check(own, table, columns, "duplicate reference"))
     keys = graph.linked_keys[table.name].values()
     return checks + [_orphans(schema, graph, key) for key in keys if key.target in available]
+
+
+def primary_key_checks(rows: Expression, table: Table) -> list[Check]:
+    return [_nulls(rows, table), duplicates_check(rows, table, table.primary_key, "duplicate key")]
 
 
 def counts_plan(checks: Sequence[Check]) -> exp.Query:
@@ -47,7 +51,7 @@ def counts_plan(checks: Sequence[Check]) -> exp.Query:
         )
         for position, check in enumerate(checks)
     ]
-    return counts[0] if len(counts) == 1 else exp.union(*counts, distinct=False, copy=False)
+    return sql.union_all(counts)
 
 
 def samples_plan(check: Check) -> exp.Query:
@@ -60,16 +64,16 @@ def samples_plan(check: Check) -> exp.Query:
     return query.order_by(*parts, copy=False).limit(SAMPLES, copy=False)
 
 
-def _nulls(schema: str, table: Table) -> Check:
+def _nulls(rows: Expression, table: Table) -> Check:
     condition = exp.or_(*(is_null(column(name)) for name in table.primary_key), copy=False)
-    query = select([named(count_rows(), "n")], sql.table(f"silver_{schema}", table.name)).where(condition, copy=False)
+    query = select([named(count_rows(), "n")], rows.copy()).where(condition, copy=False)
     query.having(exp.GT(this=count_rows(), expression=exp.Literal.number(0)), copy=False)
     return Check("null key", _subject(table, table.primary_key), (), query)
 
 
-def _duplicates(schema: str, table: Table, names: Sequence[str], fault: Fault) -> Check:
+def duplicates_check(rows: Expression, table: Table, names: Sequence[str], fault: Fault) -> Check:
     columns = tuple(map(table.column, names))
-    query = _grouped([comparable(each) for each in columns], sql.table(f"silver_{schema}", table.name))
+    query = _grouped([comparable(each) for each in columns], rows.copy())
     query.having(exp.GT(this=count_rows(), expression=exp.Literal.number(1)), copy=False)
     return Check(fault, _subject(table, names), columns, query)
 
@@ -79,7 +83,7 @@ def _orphans(schema: str, graph: KeyGraph, key: ForeignKey) -> Check:
     targets = tuple(map(graph.by_name[key.target].column, key.target_columns))
     parent = sql.table(f"silver_{schema}", key.target, "parent")
     query = _grouped([column(name, "child") for name in key.columns], sql.table(f"silver_{schema}", key.table, "child"))
-    query.append("joins", exp.Join(this=parent, side="LEFT", on=matches("child", columns, "parent", targets)))
+    sql.left_join(query, parent, matches("child", columns, "parent", targets))
     query.where(is_null(column(key.target_columns[0], "parent")), copy=False)
     return Check("orphans", str(key), columns, query)
 

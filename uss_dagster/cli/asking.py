@@ -1,0 +1,71 @@
+"""The commands that ask the star: `query` and `export`."""
+
+from typing import Any
+
+import click
+
+from uss_dagster.cli.context import open_project
+from uss_dagster.cli.output import FORMAT, print_rows
+
+_SEVERAL = ("--measure", "--by", "--where")
+
+
+class _SeveralValues(click.Command):
+    """`--by a b` is `--by a --by b`, once the schema has been named."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        option = ""
+        for previous, word in zip(["", *args], args, strict=False):
+            if word.startswith("--"):
+                option = word if word in _SEVERAL and not args[0].startswith("-") else ""
+            elif option and previous != option:
+                spread.append(option)
+            spread.append(word)
+        return super().parse_args(ctx, spread)
+
+
+@click.command(cls=_SeveralValues)
+@click.argument("schema")
+@click.option("--measure", "measures", multiple=True, required=True, metavar="M", help="Such as 'sum(orders.freight)'.")
+@click.option("--by", multiple=True, metavar="C", help="A column or an expression to group by.")
+@click.option("--where", multiple=True, metavar="W", help="A condition for every measure.")
+@click.option("--through", metavar="T", help="A child or junction table that the measures may reach.")
+@click.option("--order", multiple=True, metavar="O", help="Columns of the answer, each with ASC or DESC.")
+@click.option("--limit", type=click.IntRange(0), metavar="N")
+@click.option("--as-of", metavar="TIME", help="Answer from the history, as of that moment.")
+@click.option("--sql", "as_sql", is_flag=True, help="Print the query in place of its answer.")
+@FORMAT
+def query(schema: str, as_of: str | None, as_sql: bool, style: str, **question: Any) -> None:
+    """Answer a question rightly, or refuse it with the reason."""
+    from uss_dagster.pipeline.answers import prepare
+    from uss_dagster.settings.schema import Question
+
+    project = open_project()
+    asked = prepare(project, schema, Question.model_validate(question), as_of)
+    if as_sql:
+        click.echo(project.engine.render(asked.plan.query, pretty=True))
+        return
+    with project.engine.stream(asked.plan.query, asked.inputs) as result:
+        print_rows(result.columns, result.rows, style)
+
+
+@click.command()
+@click.argument("schema")
+@click.argument("style", metavar="html|dbml", type=click.Choice(["html", "dbml"], case_sensitive=False))
+def export(schema: str, style: str) -> None:
+    """Print the star as one HTML page, or as DBML."""
+    from uss_dagster.gold.export.dbml import as_dbml
+    from uss_dagster.gold.export.page import as_page
+    from uss_dagster.gold.questions.asking import star_graph
+    from uss_dagster.model.paths import trace
+    from uss_dagster.model.schema import SchemaModel
+
+    project = open_project()
+    name = project.schema(schema)
+    star = project.star(name)
+    graph = star_graph(name, star)
+    click.echo((as_page if style == "html" else as_dbml)(SchemaModel(name, graph, *trace(graph)), star))
+
+
+COMMANDS = (query, export)

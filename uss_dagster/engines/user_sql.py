@@ -1,0 +1,43 @@
+"""Reading SQL that users wrote. What cannot be read raises one error, with its line."""
+
+import logging
+import re
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.tokenizer_core import Token
+
+from uss_dagster.errors import UssError
+
+# It would warn, with the statement's text, of what the callers report themselves.
+logging.getLogger("sqlglot").setLevel(logging.ERROR)
+
+
+class SqlError(UssError):
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+def tokenize(text: str, dialect: str) -> list[Token]:
+    try:
+        return sqlglot.tokenize(text, dialect)
+    except sqlglot.TokenError:
+        raise SqlError("a quote or a comment is not closed") from None
+
+
+def parse_statements(text: str, dialect: str) -> list[exp.Expr]:
+    return parse_tokens(tokenize(text, dialect), text, dialect)
+
+
+def parse_tokens(tokens: list[Token], text: str, dialect: str) -> list[exp.Expr]:
+    try:
+        parsed = sqlglot.Dialect.get_or_raise(dialect).parser().parse(tokens, text)
+    except sqlglot.ParseError as error:
+        first = error.errors[0] if error.errors else {}
+        cause = re.sub(r" for <class.*| but got <Token.*", "", first.get("description") or "it does not parse")
+        near = f" near {first['highlight'][:40]}" if first.get("highlight") else ""
+        raise SqlError(f"{cause[0].lower()}{cause[1:]}{near}", first.get("line")) from None
+    except (RecursionError, AttributeError, IndexError, TypeError, ValueError):
+        raise SqlError("it is nested too deeply, or does not parse") from None
+    return [node for node in parsed if node is not None and not isinstance(node, exp.Semicolon)]

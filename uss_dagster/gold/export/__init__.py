@@ -1,0 +1,1 @@
+"""A built star, described for people and for diagram tools."""

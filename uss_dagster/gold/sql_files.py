@@ -1,0 +1,141 @@
+"""The folder `gold_sql`: each file with one query, in the engine's dialect, is a gold table."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+from sqlglot.lineage import lineage
+from sqlglot.optimizer.scope import traverse_scope
+
+from uss_dagster.engines import sql
+from uss_dagster.engines.user_sql import SqlError, parse_statements
+from uss_dagster.errors import UssError
+from uss_dagster.gold.build import Recipe
+from uss_dagster.lake.manifest import GOLD, SILVER, Stored, View, sql_schema
+from uss_dagster.model.names import plain_name
+from uss_dagster.settings.load import read_text
+
+log = logging.getLogger(__name__)
+
+SUFFIXES = (".sql", ".bteq")
+# The asset that fails in place of a folder that is not there.
+NO_FOLDER = "gold_sql"
+
+
+@dataclass
+class SqlFile:
+    name: str
+    dialect: str
+    query: exp.Query | None = None
+    problem: str = ""
+    reads: list[tuple[str, str]] = field(default_factory=list)
+
+    def recipe(self, view: Callable[[str, str], View | None]) -> Recipe:
+        if self.query is None:
+            raise UssError(self.problem)
+        query = self.query.copy()
+        inputs: dict[tuple[str, str], Stored] = {}
+        columns: dict[str, dict[str, dict[str, str]]] = {}
+        for place, name in self.reads:
+            if (found := view(place, name)) is None:
+                raise UssError(f"{self.name} reads {place}.{name}, which is not a built table of the lake.")
+            inputs[place, name] = found.stored
+            names = {column.name: found.renamed.get(column.name, column.name) for column in found.stored.columns}
+            columns.setdefault(place, {})[name] = dict.fromkeys(names.values(), "unknown")
+            # A role is its table, with the key under another name.
+            for table in [t for t in query.find_all(exp.Table) if found.renamed and (t.db, t.name) == (place, name)]:
+                values = [sql.named(sql.column(own), shown) for own, shown in names.items()]
+                rows = sql.subquery(sql.select(values, sql.table(place, name)), table.alias_or_name)
+                rows.set("joins", table.args.get("joins"))
+                table.replace(rows)
+        return Recipe(query, inputs, lineage=self._lineage(self.query, columns))
+
+    def _lineage(
+        self, query: exp.Query, columns: dict[str, dict[str, dict[str, str]]]
+    ) -> dict[str, set[tuple[str, str, str]]]:
+        """As far as SQLGlot can tell. The engine is the judge of the query."""
+        with suppress(SqlglotError, RecursionError):
+            return {
+                name: {
+                    (node.source.db, node.source.name, node.name.rpartition(".")[2].strip('"'))
+                    for node in root.walk()
+                    if isinstance(node.source, exp.Table) and node.source.db
+                }
+                for name, root in lineage(None, query, dict(columns), dialect=self.dialect).items()
+            }
+        return {}
+
+
+def sql_files(folder: Path) -> list[Path]:
+    files = (file for file in folder.rglob("*") if file.suffix.lower() in SUFFIXES and file.is_file())
+    return sorted(file for file in files if not any(part.startswith(".") for part in file.relative_to(folder).parts))
+
+
+def read_sql_folder(folder: Path, schema: str, dialect: str) -> dict[str, SqlFile]:
+    """By the tables' names. A file in a subfolder is named after itself, unless another has that name."""
+    if not folder.is_dir():
+        return {NO_FOLDER: SqlFile("", dialect, problem=f"The folder {folder} does not exist. Correct gold_sql.")}
+    paths = [file.relative_to(folder) for file in sql_files(folder)]
+    stems = [plain_name(path.stem) for path in paths]
+    names = [
+        stem if stems.count(stem) == 1 else plain_name(path.with_suffix("").as_posix())
+        for path, stem in zip(paths, stems, strict=True)
+    ]
+    files = {}
+    for path, name in zip(paths, names, strict=True):
+        file = SqlFile(path.as_posix(), dialect)
+        try:
+            if names.count(name) > 1:
+                raise UssError("another file would have the same name. Rename one.")
+            statements = parse_statements(read_text(folder / path), dialect)
+            if len(statements) > 1 and all(isinstance(each, exp.Query) for each in statements):
+                log.warning("%s has several queries, so it is no gold table.", folder / path)
+                continue
+            if (
+                len(statements) != 1
+                or not isinstance(query := statements[0], exp.Query)
+                or query.find(exp.Into, exp.DML)
+            ):
+                raise UssError("it must hold one query, and nothing that writes.")
+            _locate_tables(query, schema, names)
+            file.query, file.reads = query, sql.tables_read(query)
+        except UssError as error:
+            line = f", line {error.line}" if isinstance(error, SqlError) and error.line else ""
+            file.problem = f"{file.name}{line}: {error}"
+        files[name] = file
+    return files
+
+
+def real_tables(query: exp.Expr) -> list[exp.Table]:
+    """Those that are no CTE."""
+    try:
+        scopes = traverse_scope(query)
+    except SqlglotError as error:
+        raise UssError(str(error)) from None
+    ctes = {
+        id(t)
+        for scope in scopes
+        for t in scope.tables
+        if not t.db and t.name.lower() in map(str.lower, scope.cte_sources)
+    }
+    return [table for table in query.find_all(exp.Table) if id(table) not in ctes]
+
+
+def _locate_tables(query: exp.Query, schema: str, siblings: list[str]) -> None:
+    """A name without a schema is another file's table, or else a silver one."""
+    for table in real_tables(query):
+        if isinstance(table.this, exp.GenerateSeries):
+            continue
+        if not isinstance(table.this, exp.Identifier):
+            raise UssError(f"it reads {table.this.sql()[:40]}, and a gold table reads only tables of the lake.")
+        name = table.name.lower()
+        table.set("db", sql.name(table.db.lower() or sql_schema(GOLD if name in siblings else SILVER, schema)))
+        table.set("this", sql.name(name))
+        table.set("catalog", None)
+    for column in query.find_all(exp.Column):
+        column.set("db", None)
+        column.set("catalog", None)

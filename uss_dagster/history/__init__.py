@@ -1,0 +1,1 @@
+"""Every version of every row, as slowly changing dimensions of type 2."""

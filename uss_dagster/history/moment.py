@@ -1,0 +1,54 @@
+"""A schema as it was at one moment: its keys then, and the versions that were valid."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from sqlglot import exp
+
+from uss_dagster.engines import sql
+from uss_dagster.engines.sql import Expression, column
+from uss_dagster.history.columns import DATE_FROM, DATE_TO, TECHNICAL_KEY
+from uss_dagster.history.plans import timestamp
+from uss_dagster.lake.manifest import HISTORY, Manifest, sql_schema
+from uss_dagster.model.routes import RefusedError
+from uss_dagster.model.schema import Table, key_name
+
+
+class Moment:
+    def __init__(self, schema: str, history: Manifest, at: datetime) -> None:
+        if not history.epochs:
+            raise RefusedError(f"{schema} has no history. Set `history: true` for it, and build it.")
+        if at < history.epochs[0].since:
+            raise RefusedError(f"The history of {schema} begins at {history.epochs[0].since} UTC. Ask from then on.")
+        self._schema = schema
+        self._history = history
+        self._at = at
+        self._epoch = [epoch for epoch in history.epochs if epoch.since <= at][-1]
+        self.graph = replace(self._epoch.graph, tables=tuple(map(self._table, self._epoch.graph.tables)))
+
+    def relation(self, table: str, alias: str) -> Expression:
+        """The table's versions of that moment, with a key as in silver."""
+        if table not in self._epoch.kept:
+            raise RefusedError(
+                f"{table} has no history at {self._at} UTC, and the question needs it. List it under `history`; "
+                "it can be asked about from its first load on."
+            )
+        rows = sql.select(
+            [exp.Star(), sql.named(column(TECHNICAL_KEY.name), key_name(table))],
+            sql.table(sql_schema(HISTORY, self._schema), table),
+        )
+        has_begun = exp.LTE(this=column(DATE_FROM.name), expression=timestamp(self._at))
+        lasts = exp.or_(
+            sql.is_null(column(DATE_TO.name)), exp.GT(this=column(DATE_TO.name), expression=timestamp(self._at))
+        )
+        return sql.subquery(rows.where(has_begun, lasts, copy=False), alias)
+
+    def _table(self, then: Table) -> Table:
+        """Its columns of then in the types that they have since widened to. A date named later counts too."""
+        if then.name not in self._epoch.kept:
+            return then
+        stored = {each.name: each for each in self._history.tables[then.name].columns}
+        columns = tuple(stored[each.name] for each in then.columns if each.name in stored)
+        now = self._history.epochs[-1].graph.by_name.get(then.name, then)
+        date = then.date or (now.date if any(each.name == now.date for each in columns) else None)
+        return replace(then, columns=columns, date=date)

@@ -1,0 +1,164 @@
+"""The queries of one load of one table. They read the load and the valid versions, and no closed one."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlglot import exp
+
+from uss_dagster.engines import sql
+from uss_dagster.engines.encoding import encode, joined, value_text
+from uss_dagster.engines.sql import Expression, Function, call, cast, column, is_null, named, select, subquery, text
+from uss_dagster.history.columns import DATE_FROM, DATE_TO, IS_VALID, OWN, TECHNICAL_KEY
+from uss_dagster.model.schema import Column
+from uss_dagster.model.types import TEXT, TIMESTAMP
+from uss_dagster.star.plans.matching import comparable
+
+# The names under which the plans read their inputs.
+LOAD, VALID, CLOSED = ("_history", "load"), ("_history", "valid"), ("_history", "closed")
+# Engines compile a longer chain of comparisons badly, so wider rows are compared as text.
+MOST_COMPARISONS = 60
+# No column's name holds a space.
+_IDENTITY = "row identity"
+
+
+def timestamp(moment: datetime) -> Expression:
+    return cast(text(moment.isoformat(" ")), TIMESTAMP)
+
+
+def conformed(source: tuple[str, str], own: Sequence[Column], columns: Sequence[Column]) -> exp.Select:
+    """A table that has the columns `own`, in the history's columns and types."""
+    have = {each.name: each for each in own}
+
+    def value(wide: Column) -> Expression:
+        if wide.name not in have:
+            return cast(exp.Null(), wide.type)
+        if have[wide.name].type == wide.type:
+            return column(wide.name)
+        return (
+            value_text(column(wide.name), have[wide.name]) if wide.type == TEXT else cast(column(wide.name), wide.type)
+        )
+
+    return select([named(value(each), each.name) for each in columns], sql.table(*source))
+
+
+@dataclass(frozen=True)
+class LoadPlans:
+    # The history's, without its own four.
+    columns: Sequence[Column]
+    key: Sequence[str]
+    compared: Collection[str]
+    # The columns that each input has.
+    inputs: Mapping[tuple[str, str], Sequence[Column]]
+    at: datetime
+
+    def closing(self) -> exp.Select:
+        """The valid versions that the load does not have."""
+        values: list[Expression] = [column(each.name, "old") for each in (*self.columns, TECHNICAL_KEY, DATE_FROM)]
+        values += [named(timestamp(self.at), DATE_TO.name), named(exp.false(), IS_VALID.name)]
+        query = sql.left_join(select(values, self._old()), self._new(), self._same())
+        return query.where(is_null(column(self._identity()[0], "new")), copy=False)
+
+    def valid(self) -> exp.Select:
+        """A version for each row of the load: the old one if it is the same, else a new one."""
+        if self.key:
+            identity = encode([(column(each.name, "new"), each) for each in self.columns if each.name in self.key])
+        else:
+            identity = column(_IDENTITY, "new")
+        fresh: dict[str, Expression] = {each.name: column(each.name, "new") for each in self.columns}
+        fresh[TECHNICAL_KEY.name] = call(
+            Function.SHA256, joined([identity, text(self.at.isoformat(" ", "microseconds"))])
+        )
+        fresh[DATE_FROM.name] = timestamp(self.at)
+        has_old = VALID in self.inputs
+        is_new = is_null(column(DATE_FROM.name, "old"))
+        values = [
+            named(
+                sql.when(is_new.copy(), value, column(name, "old")) if has_old and name not in self.compared else value,
+                name,
+            )
+            for name, value in fresh.items()
+        ]
+        values += [named(cast(exp.Null(), TIMESTAMP), DATE_TO.name), named(exp.true(), IS_VALID.name)]
+        query = select(values, self._new())
+        return sql.left_join(query, self._old(), self._same()) if has_old else query
+
+    def changed(self) -> exp.Select:
+        """How many of the versions that were just closed have a key that is still there."""
+        query = select([sql.count_rows()], self._new())
+        query.append("joins", exp.Join(this=sql.table(*CLOSED, "old"), on=exp.and_(*self._same_key(), copy=False)))
+        return query
+
+    def _identity(self) -> Sequence[str]:
+        return self.key or [_IDENTITY]
+
+    def _new(self) -> Expression:
+        return self._side(conformed(LOAD, self.inputs[LOAD], self.columns), "new", ())
+
+    def _old(self) -> Expression:
+        rows = conformed(VALID, self.inputs[VALID], (*self.columns, *OWN))
+        # Of equal rows, the youngest is the one that leaves.
+        return self._side(rows, "old", (DATE_FROM.name, TECHNICAL_KEY.name))
+
+    def _side(self, rows: exp.Select, alias: str, order: Sequence[str]) -> Expression:
+        if self.key:
+            return subquery(rows, alias)
+        content = encode([(column(each.name), each) for each in self.columns if each.name in self.compared])
+        ordered = exp.Order(expressions=[exp.Ordered(this=column(name)) for name in order]) if order else None
+        occurrence = exp.Window(this=exp.RowNumber(), partition_by=[content.copy()], order=ordered, over="OVER")
+        identity = named(joined([content, cast(occurrence, TEXT)]), _IDENTITY)
+        return subquery(select([exp.Star(), identity], subquery(rows, "rows")), alias)
+
+    def _same_key(self) -> list[Expression]:
+        keys = [each for each in self.columns if each.name in self.key] or [Column(_IDENTITY, TEXT)]
+        return [exp.EQ(this=comparable(each, "old"), expression=comparable(each, "new")) for each in keys]
+
+    def _same(self) -> Expression:
+        rest = [
+            each
+            for each in self.columns
+            if self.key and each.name in self.compared and (each.name not in self.key or each.equality != "exact")
+        ]
+
+        def values(alias: str) -> list[Expression]:
+            pairs = [(column(each.name, alias), each) for each in rest]
+            if len(rest) > MOST_COMPARISONS:
+                return [encode(list(pairs))]
+            return [value_text(v, c) if c.type.children or c.equality == "number" else v for v, c in pairs]
+
+        equal = (
+            exp.NullSafeEQ(this=old, expression=new) for old, new in zip(values("old"), values("new"), strict=True)
+        )
+        return exp.and_(*self._same_key(), *equal, copy=False)
+
+
+def soundness(key: Sequence[Column], has_closed: bool) -> exp.Query:
+    """A row with the number of keys that have several valid versions, and one with the versions that overlap.
+
+    A row without a key is known by its technical key alone.
+    """
+    names = [f"k{at}" for at in range(len(key) or 1)]
+
+    def versions(source: tuple[str, str]) -> exp.Select:
+        values = [named(comparable(each), name) for each, name in zip(key or [TECHNICAL_KEY], names, strict=True)]
+        return select([*values, column(DATE_FROM.name), column(DATE_TO.name)], sql.table(*source))
+
+    doubled = select([column(names[0])], subquery(versions(VALID), "versions")).group_by(
+        *map(column, names), copy=False
+    )
+    doubled.having(exp.GT(this=sql.count_rows(), expression=sql.number(1)), copy=False)
+    counts = [select([text("valid"), sql.count_rows()], subquery(doubled, "doubled"))]
+    if has_closed:
+        # Only a key that has a closed version can have an overlap.
+        same = exp.and_(*(exp.EQ(this=column(n, "valid"), expression=column(n, "closed")) for n in names), copy=False)
+        earlier = select([sql.number(1)], subquery(versions(CLOSED), "closed")).where(same, copy=False)
+        later = select([exp.Star()], subquery(versions(VALID), "valid")).where(exp.Exists(this=earlier), copy=False)
+        order = exp.Order(expressions=[exp.Ordered(this=column(DATE_FROM.name))])
+        following = exp.Window(
+            this=exp.Lead(this=column(DATE_FROM.name)), partition_by=list(map(column, names)), order=order, over="OVER"
+        )
+        every = subquery(sql.union_all([versions(CLOSED), later]), "versions")
+        spans = select([column(DATE_FROM.name), column(DATE_TO.name), named(following, "next_from")], every)
+        wrong = "date_to <= date_from OR next_from < date_to OR (next_from IS NOT NULL AND date_to IS NULL)"
+        counts.append(select([text("overlap"), sql.count_rows()], subquery(spans, "spans")).where(wrong, copy=False))
+    return sql.union_all(counts)

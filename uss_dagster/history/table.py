@@ -1,0 +1,161 @@
+"""One load of one table. Its history is a part with the valid versions, and parts with the closed ones."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from sqlglot import exp
+
+from uss_dagster.engines import sql
+from uss_dagster.engines.protocol import Engine, Inputs
+from uss_dagster.engines.storing import store
+from uss_dagster.errors import UssError, counted
+from uss_dagster.history.columns import OWN, as_exact_text, may_overflow, source_columns, widened
+from uss_dagster.history.plans import CLOSED, LOAD, VALID, LoadPlans, conformed, soundness
+from uss_dagster.lake.layer import Layer
+from uss_dagster.lake.manifest import Stored
+from uss_dagster.model.digest import digest
+from uss_dagster.model.schema import Column, Table
+from uss_dagster.star.checking import run_checks
+from uss_dagster.star.plans.checks import primary_key_checks
+
+# So many closed parts of about one size become one, until they are large.
+PARTS_PER_MERGE = 8
+LARGE_PART_ROWS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Counts:
+    inserted: int = 0
+    changed: int = 0
+    deleted: int = 0
+    unchanged: int = 0
+
+
+def valid_part(history: Stored) -> Stored:
+    return history.parts[-1]
+
+
+def spanning(history: Stored, parts: Sequence[Stored]) -> Stored:
+    return replace(history, parts=tuple(parts), rows=sum(part.rows for part in parts))
+
+
+def faults(engine: Engine, history: Stored) -> dict[str, int]:
+    """How many keys have several valid versions, and how many versions overlap another."""
+    key = [column for column in history.columns if column.name in history.key]
+    closed = history.parts[:-1]
+    inputs = {VALID: valid_part(history), CLOSED: spanning(history, closed)}
+    found = {row[0]: row[1] for row in engine.fetch(soundness(key, bool(closed)), inputs)}
+    return {"keys with several valid versions": found["valid"], "overlapping versions": found.get("overlap", 0)}
+
+
+class TableLoad:
+    def __init__(self, engine: Engine, layer: Layer, table: Table, bronze: Stored, at: datetime) -> None:
+        self._engine = engine
+        self._layer = layer
+        self._table = replace(table, columns=bronze.columns)
+        self._bronze = bronze
+        self._at = at
+        self._old = layer.manifest.tables.get(table.name)
+
+    def run(self, ignored: Collection[str], *, allow_empty: bool) -> tuple[Stored, Counts]:
+        table, bronze, old = self._table, self._bronze, self._old
+        fingerprint = digest(bronze.version, table.primary_key, sorted(ignored))
+        if old and old.fingerprint == fingerprint:
+            return old, Counts(unchanged=valid_part(old).rows)
+        self._refuse_bad_load(allow_empty)
+        columns = self._columns()
+        stored_columns = (*columns, *OWN)
+        inputs = {LOAD: bronze} | ({VALID: valid_part(old)} if old else {})
+        compared = {column.name for column in bronze.columns}.difference(ignored)
+        plans = LoadPlans(columns, table.primary_key, compared, {k: v.columns for k, v in inputs.items()}, self._at)
+
+        parts, counts = list(old.parts[:-1]) if old else [], Counts(inserted=bronze.rows)
+        if old:
+            types = {column.name: column.type for column in stored_columns}
+            if parts and any(types[column.name] != column.type for column in old.columns):
+                parts = [self._merged("widened", old, parts, stored_columns)]
+            closed = self._write("closed", plans.closing(), inputs, stored_columns)
+            kept, changed = valid_part(old).rows - closed.rows, 0
+            if closed.rows and table.primary_key:
+                [(changed,)] = self._engine.fetch(plans.changed(), inputs | {CLOSED: closed})
+            counts = Counts(bronze.rows - kept - changed, changed, closed.rows - changed, kept)
+            if counts == Counts(unchanged=kept) and _types(old.columns) == _types(stored_columns):
+                return replace(old, fingerprint=fingerprint), counts
+            parts += [closed] * bool(closed.rows)
+
+        valid = self._write("valid", plans.valid(), inputs, stored_columns)
+        if valid.rows != bronze.rows:
+            raise UssError(f"The files of {table.name} changed while its history was written. Run it again.")
+        version = digest(old and old.version, fingerprint, self._at)
+        folder = valid.folder.rpartition("/")[0]
+        history = Stored(table.name, folder, stored_columns, 0, fingerprint, version, key=table.primary_key)
+        history = replace(history, comment=table.comment, link=valid.link)
+        return spanning(history, [*self._compacted(history, parts), valid]), counts
+
+    def _refuse_bad_load(self, allow_empty: bool) -> None:
+        table, old = self._table, self._old
+        if old and set(old.key) != set(table.primary_key):
+            before, now = (f"({', '.join(key)})" if key else "none" for key in (old.key, table.primary_key))
+            raise UssError(
+                f"The primary key of {table.name} was {before} in its history, and is {now} now. Declare the old "
+                f"one in a key file. Or take {table.name} out of `history`, where its versions stay, and keep a new "
+                "history under another schema's name."
+            )
+        if old and valid_part(old).rows and not self._bronze.rows and not allow_empty:
+            raise UssError(
+                f"{table.name} is suddenly empty, which would close {counted(valid_part(old).rows, 'version')}. "
+                "If that is right, confirm it with `uss build --allow-empty` (in Dagster, allow_empty: true)."
+            )
+        checks = primary_key_checks(sql.table(*LOAD), table) if table.primary_key else []
+        for finding in run_checks(self._engine, checks, {LOAD: self._bronze}).values():
+            raise UssError(str(finding))
+
+    def _columns(self) -> tuple[Column, ...]:
+        """The old ones in their places, and then the new."""
+        columns = {column.name: column for column in source_columns(self._old.columns)} if self._old else {}
+        for new in self._bronze.columns:
+            old = columns.get(new.name, new)
+            if (wide := widened(old, new)) is None:
+                raise UssError(
+                    f"{self._table.name}.{new.name} was {old.type} in its history, and is {new.type} now. Give it "
+                    "its old type again, rename it in the source, or put it under exclude. Its old values stay."
+                )
+            sides = ((self._old, old), (self._bronze, new))
+            overflows = any(self._overflows(rows, wide) for rows, own in sides if rows and may_overflow(own, wide))
+            columns[new.name] = as_exact_text(wide) if overflows else wide
+        return tuple(columns.values())
+
+    def _overflows(self, rows: Stored, wide: Column) -> bool:
+        values = (sql.column(wide.name), exp.TryCast(this=sql.column(wide.name), to=sql.sql_type(wide.type)))
+        query = sql.select([exp.Count(this=value) for value in values], sql.table(*LOAD))
+        [(all_values, fitting)] = self._engine.fetch(query, {LOAD: rows})
+        return bool(all_values != fitting)
+
+    def _compacted(self, history: Stored, parts: Sequence[Stored]) -> list[Stored]:
+        tiers: dict[int, list[Stored]] = {}
+        for part in parts:
+            if part.rows < LARGE_PART_ROWS:
+                tiers.setdefault(int(math.log(part.rows, PARTS_PER_MERGE)), []).append(part)
+        small = next((tier for _, tier in sorted(tiers.items()) if len(tier) >= PARTS_PER_MERGE), [])
+        merged = [self._merged("merged", history, small, history.columns)] if small else []
+        return [*(part for part in parts if part not in small), *merged]
+
+    def _merged(self, label: str, history: Stored, parts: Sequence[Stored], columns: Sequence[Column]) -> Stored:
+        rows = spanning(history, parts)
+        merged = self._write(label, conformed(CLOSED, history.columns, columns), {CLOSED: rows}, columns)
+        if merged.rows != rows.rows:
+            raise UssError(
+                f"The history of {history.name} lacks rows that its manifest lists. Restore it from a backup."
+            )
+        return merged
+
+    def _write(self, label: str, plan: exp.Query, inputs: Inputs, columns: Sequence[Column]) -> Stored:
+        folder = self._layer.part_folder(self._table.name, label)
+        draft = Stored(self._table.name, folder, tuple(columns), 0, digest(folder), digest(folder))
+        return store(self._engine, self._layer, draft, plan, inputs)
+
+
+def _types(columns: Sequence[Column]) -> list[object]:
+    return [(column.name, column.type) for column in columns]

@@ -1,0 +1,79 @@
+"""One multi-asset for a schema's gold tables."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import dagster as dg
+
+from uss_dagster.gold.build import Recipe
+from uss_dagster.lake.manifest import GOLD, LAYERS, SILVER
+from uss_dagster.model.names import plain_column_name
+from uss_dagster.model.schema import SchemaModel
+from uss_dagster.orchestration.keys import model_key, table_key
+from uss_dagster.orchestration.metadata import LINEAGE
+from uss_dagster.orchestration.reporting import reporting
+from uss_dagster.orchestration.resources import Resources
+from uss_dagster.orchestration.star_assets import Result, spec, table_result
+from uss_dagster.pipeline.gold import build_gold
+
+Reads = Mapping[str, Sequence[tuple[str, str]]]
+
+
+class KnownAssets:
+    """From SQL names to the assets behind them."""
+
+    def __init__(self, models: Mapping[str, SchemaModel | None], keys: set[dg.AssetKey]) -> None:
+        self._roles = {(name, role.name): role.table for name, model in models.items() if model for role in model.roles}
+        self._keys = keys
+
+    def key(self, place: str, table: str) -> dg.AssetKey | None:
+        layer, _, schema = place.partition("_")
+        key = table_key(layer, schema, self._roles.get((schema, table), table) if layer == SILVER else table)
+        return key if layer in LAYERS and key in self._keys else None
+
+
+def gold_dependencies(reads: Mapping[str, Reads], known: KnownAssets) -> dict[dg.AssetKey, list[dg.AssetKey]]:
+    """Without any that would close a cycle, since Dagster would refuse the whole graph. The run reports it."""
+    found: dict[dg.AssetKey, list[dg.AssetKey]] = {}
+
+    def leads_to(start: dg.AssetKey, end: dg.AssetKey) -> bool:
+        seen = [start]
+        for key in seen:
+            seen += [each for each in found.get(key, ()) if each not in seen]
+        return end in seen
+
+    for schema, tables in reads.items():
+        for name, names in tables.items():
+            own = table_key(GOLD, schema, name)
+            keys = dict.fromkeys(filter(None, (known.key(*each) for each in names)))
+            found[own] = [key for key in keys if not leads_to(key, own)] or [model_key(schema)]
+    return found
+
+
+def gold_assets(
+    schema: str, dependencies: Mapping[dg.AssetKey, Sequence[dg.AssetKey]], known: KnownAssets, resources: Resources
+) -> dg.AssetsDefinition:
+    @dg.multi_asset(
+        name=f"uss_gold_{schema}",
+        specs=[spec(key, deps, "The rows of a saved question or query.", "sql") for key, deps in dependencies.items()],
+        can_subset=True,
+        required_resource_keys=resources.keys(schema),
+    )
+    def assets(context: dg.AssetExecutionContext) -> Iterator[Result]:
+        with reporting(context), resources.in_run(context, schema) as project:
+            for event, recipe in build_gold(project, schema, [key.path[2] for key in context.selected_asset_keys]):
+                yield from table_result(
+                    context, schema, event, {LINEAGE: _lineage(recipe, known)} if recipe.lineage else {}
+                )
+
+    return assets
+
+
+def _lineage(recipe: Recipe, known: KnownAssets) -> dg.TableColumnLineage:
+    return dg.TableColumnLineage(
+        {
+            plain_column_name(name): list(
+                {dg.TableColumnDep(key, column) for *table, column in sorted(sources) if (key := known.key(*table))}
+            )
+            for name, sources in recipe.lineage.items()
+        }
+    )

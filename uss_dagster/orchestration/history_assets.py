@@ -1,0 +1,56 @@
+"""One multi-asset for a schema's history."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+import dagster as dg
+
+from uss_dagster.lake.manifest import BRONZE, HISTORY
+from uss_dagster.orchestration.keys import check_name, table_key
+from uss_dagster.orchestration.reporting import reporting
+from uss_dagster.orchestration.resources import Resources
+from uss_dagster.orchestration.star_assets import Result, spec, table_result
+from uss_dagster.pipeline.history import build_history
+from uss_dagster.settings.values import parse_time
+
+_CONFIG = {
+    "at": dg.Field(
+        str, is_required=False, description="The time of this load, in ISO 8601. By default, the extraction's."
+    ),
+    "allow_empty": dg.Field(bool, False, description="Confirms that a table which is suddenly empty really is."),
+}
+
+
+def history_step(schema: str) -> str:
+    return f"uss_history_{schema}"
+
+
+def history_assets(schema: str, tables: Sequence[str], resources: Resources) -> dg.AssetsDefinition:
+    keys = {name: table_key(HISTORY, schema, name) for name in tables}
+    proof = "No key has two valid versions, and no two of its versions overlap."
+    checks = {
+        n: dg.AssetCheckSpec(check_name(n, tables, "versions"), asset=key, description=proof) for n, key in keys.items()
+    }
+    description = "Every version of the table's rows."
+
+    @dg.multi_asset(
+        name=history_step(schema),
+        specs=[spec(key, [table_key(BRONZE, schema, name)], description, "parquet") for name, key in keys.items()],
+        check_specs=list(checks.values()),
+        can_subset=True,
+        config_schema=_CONFIG,
+        required_resource_keys=resources.keys(schema),
+    )
+    def assets(context: dg.AssetExecutionContext) -> Iterator[Result]:
+        config = context.op_execution_context.op_config
+        with reporting(context), resources.in_run(context, schema) as project:
+            at = parse_time(config["at"], "at") if "at" in config else None
+            for event, loaded in build_history(project, schema, at, allow_empty=config["allow_empty"]):
+                yield from table_result(context, schema, event, asdict(loaded.counts))
+                if (check := checks.get(event.stored.name)) and check.key in context.selected_asset_check_keys:
+                    passed, shown = not any(loaded.faults.values()), dict(loaded.faults)
+                    yield dg.AssetCheckResult(
+                        asset_key=check.asset_key, check_name=check.name, passed=passed, metadata=shown
+                    )
+
+    return assets

@@ -1,0 +1,83 @@
+"""Answering a question, for the command and for Python."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Sequence
+from datetime import date
+from typing import TYPE_CHECKING
+
+from uss_dagster.errors import SettingsError
+from uss_dagster.gold.questions.asking import Asked, ask, ask_as_of
+from uss_dagster.lake.manifest import HISTORY, read_manifest
+from uss_dagster.model.types import DataType
+from uss_dagster.pipeline.project import Project
+from uss_dagster.settings.load import load_settings, settings_file
+from uss_dagster.settings.schema import Question
+from uss_dagster.settings.values import parse_time
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+log = logging.getLogger(__name__)
+
+Texts = str | Sequence[str]
+
+
+def query(
+    schema: str,
+    measures: Texts,
+    *,
+    by: Texts = (),
+    where: Texts = (),
+    through: str | None = None,
+    order: Texts = (),
+    limit: int | None = None,
+    as_of: str | date | None = None,
+    settings: str | os.PathLike[str] | None = None,
+) -> pa.Table:
+    """What `uss query` prints, as an Arrow table: the groups, then the measures.
+
+    A question that has no single right answer raises a `UssError` with the reason. The paths that were
+    used, and a warning where groups overlap, go to the logger `uss_dagster`.
+    """
+    import pyarrow as pa
+
+    if limit is not None and limit < 0:
+        raise SettingsError("The limit must not be negative.")
+    given = {"measures": measures, "by": by, "where": where, "through": through, "order": order, "limit": limit}
+    with Project(load_settings(settings_file(settings))) as project:
+        asked = prepare(project, schema, Question.model_validate(given), None if as_of is None else str(as_of))
+        columns = project.engine.describe(asked.plan.query, asked.inputs)
+        rows = project.engine.fetch(asked.plan.query, asked.inputs)
+    return pa.table({c.name: pa.array([row[at] for row in rows], _arrow_type(c.type)) for at, c in enumerate(columns)})
+
+
+def prepare(project: Project, typed: str, question: Question, as_of: str | None) -> Asked:
+    """Plan the question, and log its paths and warnings."""
+    schema = project.schema(typed)
+    if as_of is None:
+        asked = ask(schema, project.star(schema), question)
+    else:
+        history, _ = read_manifest(project.lake, HISTORY, schema)
+        asked = ask_as_of(project.engine, schema, history, question, parse_time(as_of, "--as-of"))
+    for path in asked.plan.paths:
+        log.info("%s", path)
+    for warning in asked.warnings(project.engine):
+        log.warning("%s", warning)
+    return asked
+
+
+def _arrow_type(of: DataType) -> pa.DataType | None:
+    """None leaves a nested type to its values."""
+    import pyarrow as pa
+
+    if of.kind == "decimal":
+        return pa.decimal128(of.precision, of.scale)
+    aliases = {
+        "boolean": "bool", "tinyint": "int8", "smallint": "int16", "integer": "int32", "bigint": "int64",
+        "real": "float32", "double": "float64", "varchar": "string", "varbinary": "binary", "date": "date32",
+        "timestamp": "timestamp[us]",
+    }  # fmt: skip
+    return pa.type_for_alias(aliases[of.kind]) if of.kind in aliases else None

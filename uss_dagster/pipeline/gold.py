@@ -1,0 +1,88 @@
+"""One run of a schema's gold tables: its saved questions and its folder of SQL."""
+
+import logging
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+from uss_dagster.engines.sql import tables_read
+from uss_dagster.errors import UssError, counted, together
+from uss_dagster.gold.build import GoldBuild, Recipe
+from uss_dagster.gold.questions.asking import ask, plan_on_silver
+from uss_dagster.gold.sql_files import SqlFile, read_sql_folder
+from uss_dagster.lake.layer import Layer, new_build_id
+from uss_dagster.lake.manifest import GOLD, LAYERS, View, read_manifest, sql_schema
+from uss_dagster.model.names import MIGRATION_LOG
+from uss_dagster.model.schema import SchemaModel
+from uss_dagster.pipeline.downstream import working_on
+from uss_dagster.pipeline.events import TableBuilt
+from uss_dagster.pipeline.project import Project
+from uss_dagster.settings.schema import SchemaSettings
+
+log = logging.getLogger(__name__)
+
+
+def gold_reads(
+    schema: str, entry: SchemaSettings, model: SchemaModel | None, dialect: str
+) -> dict[str, list[tuple[str, str]]]:
+    """Each gold table with the SQL names that it reads. One that is broken reads none, and fails when it is run."""
+    reads = {name: file.reads for name, file in _files(schema, entry, dialect).items()}
+    for name, question in entry.gold.items():
+        reads[name] = []
+        with suppress(UssError):
+            reads[name] = tables_read(plan_on_silver(schema, model.graph, question).query) if model else []
+    return reads
+
+
+def build_gold(project: Project, schema: str, names: Collection[str]) -> Iterator[tuple[TableBuilt, Recipe]]:
+    """Raises after the events of the tables that did succeed."""
+    entry, engine = project.entry(schema), project.engine
+    files = _files(schema, entry, engine.name)
+
+    @cache
+    def views(name: str) -> dict[str, View]:
+        layer, _, owner = name.partition("_")
+        return {v.name: v for v in read_manifest(project.lake, layer, owner)[0].views()} if layer in LAYERS else {}
+
+    def recipe(name: str, build: GoldBuild) -> Recipe:
+        if (name in entry.gold and name in files) or name == MIGRATION_LOG:
+            raise UssError("that name is taken by another question, file or the migration's log. Rename it.")
+        if name in entry.gold:
+            asked = ask(schema, project.star(schema), entry.gold[name])
+            return Recipe(asked.plan.query, asked.inputs, lambda: asked.warnings(engine))
+        if name not in files:
+            raise UssError("it is no longer in the settings, or in gold_sql. Reload the definitions.")
+
+        def view(place: str, table: str) -> View | None:
+            is_own = place == sql_schema(GOLD, schema) and (table in files or table in entry.gold)
+            return View(table, build.table(table)) if is_own else views(place).get(table)
+
+        return files[name].recipe(view)
+
+    with working_on(project, GOLD, schema) as layer:
+        build = GoldBuild(engine, layer, recipe)
+        build.build(sorted(names))
+    for stored, made in build.built.values():
+        for warning in stored.warnings:
+            log.warning("%s.%s: %s", sql_schema(GOLD, schema), stored.name, warning)
+        text = engine.render(made.query, pretty=True)
+        yield TableBuilt(GOLD, stored, project.lake.url(stored.folder), layer.is_new(stored), text), made
+    if build.failed:
+        raise together(list(build.failed.values()), f"{counted(len(build.failed), 'gold table')} of {schema} failed")
+
+
+def drop_retired_gold(project: Project, schema: str) -> None:
+    """A table whose question or file has gone has no asset left that could remove it. The caller holds the lock."""
+    entry = project.entry(schema)
+    with suppress(UssError):
+        manifest, _ = read_manifest(project.lake, GOLD, schema)
+        if (manifest.tables or manifest.spares) and (entry.gold_sql is None or entry.gold_sql.is_dir()):
+            names = {MIGRATION_LOG, *entry.gold, *_files(schema, entry, project.engine.name)}
+            layer = Layer(project.lake, GOLD, schema, new_build_id())
+            layer.clean(project.settings.keep_for)
+            layer.commit(replace(manifest, tables={n: s for n, s in manifest.tables.items() if n in names}))
+
+
+def _files(schema: str, entry: SchemaSettings, dialect: str) -> dict[str, SqlFile]:
+    return read_sql_folder(entry.gold_sql, schema, dialect) if entry.gold_sql else {}

@@ -1,0 +1,42 @@
+"""One run of a schema's history."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from uss_dagster.errors import SettingsError, UssError
+from uss_dagster.history.build import HistoryBuild, Loaded, refuse_earlier
+from uss_dagster.lake.manifest import BRONZE, HISTORY, read_manifest
+from uss_dagster.pipeline.discovery import discover
+from uss_dagster.pipeline.downstream import working_on
+from uss_dagster.pipeline.events import TableBuilt
+from uss_dagster.pipeline.project import Project
+from uss_dagster.settings.values import parse_time
+
+
+def build_history(
+    project: Project, schema: str, at: datetime | None = None, *, allow_empty: bool = False
+) -> list[tuple[TableBuilt, Loaded]]:
+    """Every kept table follows its bronze table, selected or not, so that a moment is one for all of them."""
+    with working_on(project, HISTORY, schema) as layer:
+        with discover(project, schema) as discovery:
+            build = HistoryBuild(project.engine, layer, discovery.model, project.entry(schema))
+        try:
+            loaded = build.load(read_manifest(project.lake, BRONZE, schema)[0], at, allow_empty=allow_empty)
+        except UssError as error:
+            if type(error) is UssError:
+                raise UssError(f"{error}\nThe history of {schema} stays as it was.") from None
+            raise
+    return [
+        (TableBuilt(HISTORY, each.stored, project.lake.url(each.stored.folder), layer.is_new(each.stored)), each)
+        for _, each in sorted(loaded.items())
+    ]
+
+
+def check_time(project: Project, schemas: Sequence[str], text: str) -> datetime:
+    """Refuse a bad `--at` before anything is built."""
+    at, kept = parse_time(text, "--at"), [schema for schema in schemas if project.entry(schema).history]
+    if not kept:
+        raise SettingsError("--at is the time of a history's load, and there is none. Set `history: true`.")
+    for schema in kept:
+        refuse_earlier(schema, read_manifest(project.lake, HISTORY, schema)[0], at)
+    return at

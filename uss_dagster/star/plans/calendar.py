@@ -1,0 +1,71 @@
+"""The calendar that all dated tables share."""
+
+from sqlglot import exp
+
+from uss_dagster.engines import sql
+from uss_dagster.engines.sql import Expression, Function, call, cast, column, named, select, subquery, text, when
+from uss_dagster.model.schema import CALENDAR, Column, KeyGraph, Table, key_name
+from uss_dagster.model.types import DATE, INTEGER
+
+# Between these days the calendar has no gaps. One outside them, or one that systems write for "no date",
+# gets a row of its own.
+FIRST_DAY, LAST_DAY = "1800-01-01", "2199-12-31"
+PLACEHOLDERS = ("1899-12-30", "1899-12-31", "1900-01-01")
+# Four such digits count every day between them.
+BASE = 20
+
+PARTS = (
+    Column("date", DATE),
+    Column("year", INTEGER),
+    Column("quarter", INTEGER),
+    Column("month", DATE),
+    Column("week", INTEGER),
+    Column("weekday", INTEGER),
+)
+KEY = Column(key_name(CALENDAR), DATE)
+
+
+def day_of(table: Table, alias: str, timezone: str) -> Expression:
+    assert table.date
+    own, value = table.column(table.date), column(table.date, alias)
+    if own.type == DATE:
+        return value
+    if not own.zoned or timezone == "UTC":
+        return cast(value, DATE)
+    # No zone moves a day that stands for "never" or "for ever".
+    is_real = exp.Between(this=value.copy(), low=_date("0001-01-02"), high=_date("9999-12-30"))
+    return when(is_real, call(Function.LOCAL_DAY, value.copy(), text(timezone)), cast(value, DATE))
+
+
+def calendar_part(name: str, day: Expression) -> Expression:
+    if name == "month":
+        return cast(call("date_trunc", text("month"), day), DATE)
+    return day if name == "date" else cast(call(Function.WEEKDAY if name == "weekday" else name, day), INTEGER)
+
+
+def calendar_plan(schema: str, graph: KeyGraph) -> exp.Select:
+    days = [
+        select([named(day_of(table, table.name, graph.timezone), "day")], sql.table(f"silver_{schema}", table.name))
+        for table in graph.dated
+    ]
+    used = select([column("day")], subquery(sql.union_all(days), "days")).distinct(copy=False)
+    used.where(exp.Not(this=sql.is_null(column("day"))), copy=False)
+    ordinary = exp.and_(
+        exp.Between(this=column("day"), low=_date(FIRST_DAY), high=_date(LAST_DAY)),
+        exp.Not(this=exp.In(this=column("day"), expressions=list(map(_date, PLACEHOLDERS)))),
+    )
+    ends = [named(call(end, column("day")), end) for end in ("min", "max")]
+    span = select(ends, subquery(used.copy(), "used")).where(ordinary, copy=False)
+
+    offset = exp.condition(" + ".join(f"d{power}.n * {BASE**power}" for power in range(4)))
+    later = call(Function.DAYS_LATER, column("min"), offset)
+    filled = select([named(later, "day")], subquery(span, "span"))
+    for power in range(4):
+        filled.append("joins", exp.Join(this=exp.values([(n,) for n in range(BASE)], f"d{power}", ["n"]), kind="CROSS"))
+    filled.where(exp.LTE(this=later.copy(), expression=column("max")), copy=False)
+    values = [named(calendar_part(part.name, column("day")), part.name) for part in PARTS]
+    return select([*values, named(column("day"), KEY.name)], subquery(exp.union(filled, used, copy=False), CALENDAR))
+
+
+def _date(day: str) -> Expression:
+    return cast(text(day), DATE)
