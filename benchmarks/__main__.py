@@ -1,9 +1,11 @@
 import argparse
 import os
 
-from benchmarks import history, landing, questions, sources, star
+from benchmarks import history, landing, migration, questions, sources, star
 
-CASES = {case.__name__: case for module in (star, sources, landing, questions, history) for case in module.CASES}
+CASES = {
+    case.__name__: case for module in (star, sources, landing, questions, history, migration) for case in module.CASES
+}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of: {', '.join(CASES)} (default: all)")

@@ -79,7 +79,8 @@ def test_a_decimal_that_turns_into_exact_text_makes_no_version(site, database):
         site.load(day(number))
 
     assert [(key, Decimal(value), *rest) for key, value, *rest in versions(site)] == [
-        (1, Decimal("1.5"), 1, None), (2, Decimal("1e30"), 1, 2), (2, Decimal("1e-20"), 2, None), (3, Decimal("1e40"), 3, None),
+        (1, Decimal("1.5"), 1, None), (2, Decimal("1e30"), 1, 2), (2, Decimal("1e-20"), 2, None),
+        (3, Decimal("1e40"), 3, None),
     ]  # fmt: skip
 
 
@@ -150,7 +151,8 @@ def test_northwind_answers_as_they_were_given(site, database, shared):
     for number, change in enumerate(
         [
             "SELECT",
-            "UPDATE customers SET country = 'Peru' WHERE country = 'UK'; UPDATE orders SET employee_id = 2, freight = 1 WHERE order_id < 10400",
+            "UPDATE customers SET country = 'Peru' WHERE country = 'UK'; "
+            "UPDATE orders SET employee_id = 2, freight = 1 WHERE order_id < 10400",
             "DELETE FROM order_details WHERE quantity > 40; UPDATE products SET category_id = 1 WHERE product_id < 30",
         ],
         1,

@@ -38,7 +38,8 @@ def test_northwind(northwind, sample, caplog):
     ) == cents(
         postgres(
             """SELECT country, sum(freight::float8), sum(revenue) FROM orders JOIN customers USING (customer_id)
-               JOIN (SELECT order_id, sum(unit_price * quantity) AS revenue FROM order_details GROUP BY 1) d USING (order_id)
+               JOIN (SELECT order_id, sum(unit_price * quantity) AS revenue FROM order_details GROUP BY 1) d
+               USING (order_id)
                GROUP BY 1 ORDER BY 1"""
         )
     )
@@ -84,7 +85,8 @@ def test_plain_sums_over_the_bridge_and_its_calendar(northwind, sample):
     assert cents(found) == cents(
         sample("northwind")(
             """SELECT extract(week FROM order_date)::int, sum(freight::float8), sum(units) FROM orders
-               JOIN (SELECT order_id, sum(quantity) AS units FROM order_details GROUP BY 1) d USING (order_id)
+               JOIN (SELECT order_id, sum(quantity) AS units FROM order_details GROUP BY 1) d
+               USING (order_id)
                GROUP BY 1 ORDER BY 1"""
         )
     )
@@ -220,7 +222,7 @@ def test_random_questions(tmp_path, engine, seed):
             try:
                 expected = answers.answer(schema, measures, by, where, through)
             except answers.NoAnswerError:
-                with pytest.raises(UssError, match="ambiguous|reach"):
+                with pytest.raises(UssError, match=r"ambiguous|reach"):
                     planned(site.schema, star, question)
                 continue
             asked = planned(site.schema, star, question)

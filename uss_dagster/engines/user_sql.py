@@ -20,10 +20,12 @@ class SqlError(UssError):
 
 
 def tokenize(text: str, dialect: str) -> list[Token]:
+    tokenizer = sqlglot.Dialect.get_or_raise(dialect).tokenizer()
     try:
-        return sqlglot.tokenize(text, dialect)
+        return tokenizer.tokenize(text)
     except sqlglot.TokenError:
-        raise SqlError("a quote or a comment is not closed") from None
+        line = tokenizer.tokens[-1].line if tokenizer.tokens else 1
+        raise SqlError("a quote or a comment is not closed", line) from None
 
 
 def parse_statements(text: str, dialect: str) -> list[exp.Expr]:

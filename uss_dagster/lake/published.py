@@ -3,8 +3,9 @@
 import logging
 
 from uss_dagster.errors import UssError
-from uss_dagster.lake.manifest import LAYERS, View, read_manifest, sql_schema
+from uss_dagster.lake.manifest import LAYERS, Manifest, View, read_manifest, sql_schema
 from uss_dagster.lake.protocol import Lake
+from uss_dagster.model.names import plain_name
 
 log = logging.getLogger(__name__)
 
@@ -22,3 +23,9 @@ def published_views(lake: Lake) -> dict[str, list[View]]:
             if manifest.tables:
                 views[sql_schema(layer, schema)] = list(manifest.views())
     return views
+
+
+def manifest_behind(lake: Lake, name: str) -> Manifest:
+    """Of a SQL schema. It is empty for one that is not the lake's."""
+    layer, _, schema = name.partition("_")
+    return read_manifest(lake, layer, schema)[0] if layer in LAYERS and schema == plain_name(schema) else Manifest()

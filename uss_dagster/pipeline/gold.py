@@ -12,7 +12,8 @@ from uss_dagster.gold.build import GoldBuild, Recipe
 from uss_dagster.gold.questions.asking import ask, plan_on_silver
 from uss_dagster.gold.sql_files import SqlFile, read_sql_folder
 from uss_dagster.lake.layer import Layer, new_build_id
-from uss_dagster.lake.manifest import GOLD, LAYERS, View, read_manifest, sql_schema
+from uss_dagster.lake.manifest import GOLD, View, read_manifest, sql_schema
+from uss_dagster.lake.published import manifest_behind
 from uss_dagster.model.names import MIGRATION_LOG
 from uss_dagster.model.schema import SchemaModel
 from uss_dagster.pipeline.downstream import working_on
@@ -42,8 +43,7 @@ def build_gold(project: Project, schema: str, names: Collection[str]) -> Iterato
 
     @cache
     def views(name: str) -> dict[str, View]:
-        layer, _, owner = name.partition("_")
-        return {v.name: v for v in read_manifest(project.lake, layer, owner)[0].views()} if layer in LAYERS else {}
+        return {view.name: view for view in manifest_behind(project.lake, name).views()}
 
     def recipe(name: str, build: GoldBuild) -> Recipe:
         if (name in entry.gold and name in files) or name == MIGRATION_LOG:

@@ -34,7 +34,7 @@ def settings_file(path: str | os.PathLike[str] | None = None) -> Path:
 
 
 def load_settings(file: Path) -> Settings:
-    document = _Document(file)
+    document = YamlFile(file)
     try:
         return Settings.model_validate(document.read(), context={"folder": file.parent})
     except ValidationError as error:
@@ -60,11 +60,12 @@ def decode_text(data: bytes, file: str, most_bytes: int | None = MOST_TEXT_BYTES
         raise SettingsError(f"{file} is not UTF-8 text. Save it with the encoding UTF-8.") from None
 
 
-class _Document:
+class YamlFile:
     """Keeps every scalar as text, so that a table named `no` or `007` stays one, and notes its line."""
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, *, expands: bool = True) -> None:
         self._file = file
+        self._expands = expands
         self._lines: dict[Place, int] = {}
         self._values = 0
 
@@ -96,9 +97,9 @@ class _Document:
         elif details["type"] in ("string_type", "tuple_type", "dict_type", "path_type"):
             shapes = {"tuple_type": "a list", "dict_type": "entries, as `name: value`"}
             message = f"expected {shapes.get(details['type'], 'one value')}"
-        return self._mistake(place, message if message.endswith((".", "?")) else f"{message}.")
+        return self.mistake(place, message if message.endswith((".", "?")) else f"{message}.")
 
-    def _mistake(self, place: Place, message: str) -> SettingsError:
+    def mistake(self, place: Place, message: str) -> SettingsError:
         known = (tuple(part.lower() for part in place[:length]) for length in range(len(place), 0, -1))
         line = next((f", line {self._lines[prefix]}" for prefix in known if prefix in self._lines), "")
         # A colon with no space after it makes a whole `postgres:postgresql://...` one key.
@@ -111,16 +112,16 @@ class _Document:
     def _value(self, node: yaml.Node, place: Place) -> object:
         self._values += 1
         if self._values > MOST_VALUES:
-            raise self._mistake((), f"it has over {MOST_VALUES:,} values. Use patterns with *, or fewer aliases.")
+            raise self.mistake((), f"it has over {MOST_VALUES:,} values. Use patterns with *, or fewer aliases.")
         if len(place) > DEEPEST_SETTING:
-            raise self._mistake(place[:2], "this is nested too deeply. Remove the alias that refers to itself.")
+            raise self.mistake(place[:2], "this is nested too deeply. Remove the alias that refers to itself.")
         if isinstance(node, yaml.SequenceNode):
             return [self._value(item, (*place, str(index))) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
         if node.tag.endswith(":null"):
             return None
-        if place and place[-1].lower() in SECRET_SETTINGS:
+        if not self._expands or (place and place[-1].lower() in SECRET_SETTINGS):
             return node.value
         return expand(node.value, f"{self._file.name}: {'.'.join(place)}")
 
@@ -131,7 +132,7 @@ class _Document:
             name = key.value if isinstance(key, yaml.ScalarNode) else "?"
             self._lines[tuple(part.lower() for part in (*place, name))] = key.start_mark.line + 1
             if name in entries:
-                raise self._mistake((*place, name), "this is given twice. Keep one.")
+                raise self.mistake((*place, name), "this is given twice. Keep one.")
             if key.tag.endswith(":merge") and isinstance(value, yaml.MappingNode):
                 merged |= self._mapping(value, place)
             else:

@@ -46,7 +46,7 @@ def only_path(schema, start, name):
 
 
 def answer(schema, measures, by, where, through):
-    """Measures are (function, table), on `amount`. Groups and filters are names, on `id`; a filter keeps ids below 5."""
+    """Measures are (function, table), on `amount`. Groups and filters are names, on `id`; filters keep ids below 5."""
     walk, groups = schema.walker(), defaultdict(dict)
 
     def value(table, at, path, column):

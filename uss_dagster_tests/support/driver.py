@@ -1,6 +1,8 @@
 """A build in a process of its own: `python -m ... SCHEMA [STEP [PATTERN]]`.
 
-Of a schema with history, it builds that alone. With STEP, the process sends itself SIGKILL before that change to the lake, or that Trino statement which
+Of a schema with history, it builds that alone.
+With STEP, the process sends itself SIGKILL before that change to the lake, or that Trino statement
+which
 matches PATTERN.
 """
 

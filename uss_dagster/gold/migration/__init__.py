@@ -1,0 +1,1 @@
+"""SQL of an old warehouse, translated and pointed at the star."""

@@ -1,0 +1,62 @@
+"""A commit on a new branch, made beside the user's own branch and index."""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from uss_dagster.errors import SettingsError, UssError
+
+
+class Branch:
+    def __init__(self, folder: Path, name: str, *, push: bool) -> None:
+        """Refuses, before any work is done, what would fail after it."""
+        self._folder = folder.resolve()
+        self._root = next(each for each in (self._folder, *self._folder.parents) if each.is_dir())
+        self._name, self._ref = name, f"refs/heads/{name}"
+        if not (root := self._git("rev-parse", "--show-toplevel", may_fail=True)):
+            raise SettingsError(f"--branch: {folder} lies in no Git repository. Choose another --out, or run git init.")
+        self._root = Path(root)
+        if self._git("check-ref-format", "--branch", name, may_fail=True) != name:
+            raise SettingsError(f"--branch: Git takes no branch named {name}. Choose another name.")
+        self.remote = self._chosen_remote() if push else None
+        if self._git("for-each-ref", self._ref) or (self.remote and self._git("ls-remote", self.remote, self._ref)):
+            raise SettingsError(f"--branch: the branch {name} exists. Choose another name.")
+        self._git("var", "GIT_COMMITTER_IDENT")
+
+    def commit(self, files: Iterable[str], message: str) -> None:
+        head = self._git("rev-parse", "--verify", "--quiet", "HEAD", may_fail=True)
+        paths = "".join(f"{(self._folder / name).relative_to(self._root)}\0" for name in files)
+        with tempfile.TemporaryDirectory() as folder:
+            index = f"{folder}/index"
+            self._git("read-tree", head or "--empty", index=index)
+            self._git("update-index", "--add", "-z", "--stdin", index=index, text=paths)
+            tree = self._git("write-tree", index=index)
+        commit = self._git("commit-tree", tree, *(["-p", head] if head else []), text=message)
+        self._git("update-ref", self._ref, commit, "")  # Only if it is still absent.
+        if self.remote:
+            try:
+                self._git("push", self.remote, f"{self._ref}:{self._ref}")
+            except UssError as error:
+                raise UssError(f"The branch {self._name} is committed, but not pushed. {error}") from None
+
+    def _chosen_remote(self) -> str:
+        remotes = self._git("remote").split()
+        if "origin" not in remotes and len(remotes) != 1:
+            raise SettingsError("--push needs a remote named origin. Add one with git remote add.")
+        return "origin" if "origin" in remotes else remotes[0]
+
+    def _git(self, *arguments: str, index: str = "", text: str = "", may_fail: bool = False) -> str:
+        environment = os.environ | ({"GIT_INDEX_FILE": index} if index else {})
+        try:
+            done = subprocess.run(
+                ["git", *arguments], cwd=self._root, env=environment, input=text, capture_output=True, text=True
+            )
+        except FileNotFoundError:
+            raise SettingsError("--branch needs Git. Install it.") from None
+        if done.returncode and not may_fail:
+            cause = re.sub(r"://[^/\s]*@", "://", " ".join(done.stderr.split()))
+            raise UssError(f"git {arguments[0]} failed: {cause[:500]}")
+        return "" if done.returncode else done.stdout.strip()
