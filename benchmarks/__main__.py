@@ -1,10 +1,12 @@
 import argparse
 import os
 
-from benchmarks import history, landing, migration, questions, sources, star
+from benchmarks import history, landing, migration, questions, sources, star, subsets
 
 CASES = {
-    case.__name__: case for module in (star, sources, landing, questions, history, migration) for case in module.CASES
+    case.__name__: case
+    for module in (star, sources, landing, questions, history, migration, subsets)
+    for case in module.CASES
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -20,6 +20,10 @@ class SettingsError(UssError):
     exit_status = 2
 
 
+class UnsetVariableError(SettingsError):
+    """A setting names an environment variable that is not there."""
+
+
 class UnavailableError(UssError):
     """A server did not answer. All work stops at once, and may succeed later as it is."""
 

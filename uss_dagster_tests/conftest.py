@@ -45,6 +45,13 @@ def database():
         yield made
 
 
+@pytest.fixture
+def target():
+    """A second database."""
+    with Database() as made:
+        yield made
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = servers.REPOSITORY.parent / "shared" / "data"

@@ -8,7 +8,7 @@ import sys
 
 import click
 
-from uss_dagster.cli import asking, building, migrating, reading
+from uss_dagster.cli import asking, building, migrating, reading, subsetting
 from uss_dagster.errors import UssError
 
 
@@ -21,7 +21,7 @@ def uss() -> None:
     """
 
 
-for command in (*building.COMMANDS, *reading.COMMANDS, *asking.COMMANDS, *migrating.COMMANDS):
+for command in (*building.COMMANDS, *reading.COMMANDS, *asking.COMMANDS, *migrating.COMMANDS, *subsetting.COMMANDS):
     uss.add_command(command)
 
 

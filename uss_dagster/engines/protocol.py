@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 Row = tuple[Any, ...]
 # The version of each table that a plan reads, by the SQL schema and name that the plan gives it.
 Inputs = Mapping[tuple[str, str], Stored]
+Keep = Callable[["exp.Query", Inputs, Sequence[Column]], Stored]
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,9 @@ class Engine(Protocol):
 
     def dry_runs(self) -> AbstractContextManager[Callable[[str], None]]:
         """A function that raises if a query on the published names is not valid. It executes nothing."""
+
+    def scratch(self) -> AbstractContextManager[Keep]:
+        """A function that keeps a plan's rows as an input for other plans, until the block ends."""
 
     def publish(self, schema: str) -> None:
         """Make the schema's SQL names follow its manifests."""

@@ -114,6 +114,16 @@ def data_type(spelled: str | exp.DataType, dialect: str) -> DataType:
     return DataType(kind, children=children, names=tuple(names) if kind == "row" else ())
 
 
+def values_table(rows: Sequence[Sequence[Expression]], alias: str, names: Sequence[str]) -> Expression:
+    listed = [exp.Tuple(expressions=list(row)) for row in rows]
+    return exp.Values(expressions=listed, alias=exp.TableAlias(this=name(alias), columns=list(map(name, names))))
+
+
+def inner_join(query: exp.Select, source: Expression, condition: Expression) -> exp.Select:
+    query.append("joins", exp.Join(this=source, on=condition))
+    return query
+
+
 def left_join(query: exp.Select, source: Expression, condition: Expression) -> exp.Select:
     query.append("joins", exp.Join(this=source, side="LEFT", on=condition))
     return query

@@ -5,6 +5,7 @@ import re
 
 import sqlglot
 from sqlglot import exp
+from sqlglot.optimizer.scope import traverse_scope
 from sqlglot.tokenizer_core import Token
 
 from uss_dagster.errors import UssError
@@ -43,3 +44,13 @@ def parse_tokens(tokens: list[Token], text: str, dialect: str) -> list[exp.Expr]
     except (RecursionError, AttributeError, IndexError, TypeError, ValueError):
         raise SqlError("it is nested too deeply, or does not parse") from None
     return [node for node in parsed if node is not None and not isinstance(node, exp.Semicolon)]
+
+
+def real_tables(query: exp.Expr) -> list[exp.Table]:
+    """Those that are no CTE."""
+    try:
+        scopes = traverse_scope(query)
+    except sqlglot.errors.SqlglotError as error:
+        raise SqlError(str(error)) from None
+    ctes = {id(t) for s in scopes for t in s.tables if not t.db and t.name.lower() in map(str.lower, s.cte_sources)}
+    return [table for table in query.find_all(exp.Table) if id(table) not in ctes]

@@ -9,10 +9,9 @@ from pathlib import Path
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.lineage import lineage
-from sqlglot.optimizer.scope import traverse_scope
 
 from uss_dagster.engines import sql
-from uss_dagster.engines.user_sql import SqlError, parse_statements
+from uss_dagster.engines.user_sql import SqlError, parse_statements, real_tables
 from uss_dagster.errors import UssError
 from uss_dagster.gold.build import Recipe
 from uss_dagster.lake.manifest import GOLD, SILVER, Stored, View, sql_schema
@@ -108,21 +107,6 @@ def read_sql_folder(folder: Path, schema: str, dialect: str) -> dict[str, SqlFil
             file.problem = f"{file.name}{line}: {error}"
         files[name] = file
     return files
-
-
-def real_tables(query: exp.Expr) -> list[exp.Table]:
-    """Those that are no CTE."""
-    try:
-        scopes = traverse_scope(query)
-    except SqlglotError as error:
-        raise UssError(str(error)) from None
-    ctes = {
-        id(t)
-        for scope in scopes
-        for t in scope.tables
-        if not t.db and t.name.lower() in map(str.lower, scope.cte_sources)
-    }
-    return [table for table in query.find_all(exp.Table) if id(table) not in ctes]
 
 
 def _locate_tables(query: exp.Query, schema: str, siblings: list[str]) -> None:

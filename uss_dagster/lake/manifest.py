@@ -119,9 +119,12 @@ class Manifest:
     spares: tuple[Spare, ...] = ()
     # Bronze only: a copy of the model's names, so that they outlast the deletion of silver.
     names: tuple[GivenName, ...] = ()
-    # Silver only: the keys that the bridge was built from, its roles with their tables, and what the
-    # key checks found, by their fingerprints.
+    # Bronze only: a hash that tells its source database from others, and of a subset, the schema that it is cut from.
+    database: str = ""
+    subset_of: str = ""
+    # Silver, and a subset's bronze: the keys that it was built from.
     graph: KeyGraph | None = None
+    # Silver only: its roles with their tables, and what the key checks found, by their fingerprints.
     roles: dict[str, str] = field(default_factory=dict)
     findings: dict[str, tuple[Finding, ...]] = field(default_factory=dict)
     # Bronze: when its sources were last read. History: the time of its last load. In UTC, without a zone.

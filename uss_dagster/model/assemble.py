@@ -110,6 +110,7 @@ def _table(
         original=given.original,
         source_schema=given.source_schema,
         comment=found.comment,
+        folded=found.folded,
     )
 
 

@@ -1,6 +1,6 @@
 """What a source reports, under its own names, before the model is made of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from uss_dagster.model.schema import Column, Origin
 
@@ -13,6 +13,7 @@ class FoundForeignKey:
     columns: tuple[str, ...]
     target: TableId
     target_columns: tuple[str, ...]
+    name: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)

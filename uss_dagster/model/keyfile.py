@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from uss_dagster.errors import UssError, nearest
-from uss_dagster.model.schema import KeyGraph
+from uss_dagster.model.schema import ForeignKey, KeyGraph
 
 _TOKEN = re.compile(
     r"""(?P<skip> \s+ | --[^\r\n]* | /\*.*?\*/ )
@@ -38,6 +38,8 @@ class KeyStatement:
 
     side: KeySide
     references: KeySide | None = None
+    # Set for a relation from LINO's files, whose sides may be reversed.
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -74,15 +76,16 @@ def parse_keys(text: str, file: str) -> KeyFile:
 
 def format_keys(graph: KeyGraph) -> str:
     """The graph's keys as a key file."""
+    lines = [format_primary_key(table.name, table.primary_key) for table in graph.tables if table.primary_key]
+    return "\n".join(lines + [format_foreign_key(key) + "  -- unlinked" * key.unlinked for key in graph.foreign_keys])
 
-    def side(table: str, columns: Sequence[str]) -> str:
-        return f"{table}({', '.join(columns)})"
 
-    lines = [f"PRIMARY KEY {side(table.name, table.primary_key)};" for table in graph.tables if table.primary_key]
-    for key in graph.foreign_keys:
-        line = f"FOREIGN KEY {side(key.table, key.columns)} REFERENCES {side(key.target, key.target_columns)};"
-        lines.append(line + ("  -- unlinked" if key.unlinked else ""))
-    return "\n".join(lines)
+def format_primary_key(table: str, columns: Sequence[str]) -> str:
+    return f"PRIMARY KEY {table}({', '.join(columns)});"
+
+
+def format_foreign_key(key: ForeignKey) -> str:
+    return f"FOREIGN KEY {key.label} REFERENCES {key.target}({', '.join(key.target_columns)});"
 
 
 def _tokens(text: str) -> Iterator[_Token]:

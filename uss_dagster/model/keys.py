@@ -1,7 +1,7 @@
 """A schema's keys: the catalog's, with those of the key files laid over them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from uss_dagster.errors import UssError
 from uss_dagster.model.found import FoundTable, TableId
@@ -28,14 +28,16 @@ def gather_keys(
 
     unreadable = {names[table.id].name for table in tables if table.problem}
     declared: dict[str, str] = {}
+    # A partition stands for its table.
+    known = [*names.values(), *(replace(names[t.id], original=part) for t in tables for part in t.folded)]
     # Primary keys first, since REFERENCES without columns means the primary key.
     for statement in sorted(statements, key=lambda statement: statement.references is not None):
         place = statement.side.table.place
-        side = _resolve(statement.side, names, unreadable, keys.problems)
+        side = _resolve(statement.side, known, unreadable, keys.problems)
         if statement.references:
-            target = _resolve(statement.references, names, unreadable, keys.problems)
+            target = _resolve(statement.references, known, unreadable, keys.problems)
             if side and target:
-                _add_foreign_key(side, target, place, keys)
+                _add_foreign_key(side, target, place, statement.name, keys)
         elif side and side[0] in declared and keys.primary[side[0]] != side[1]:
             keys.problems.append(
                 UssError(f"{place}: {side[0]} already has a primary key, at {declared[side[0]]}. Keep one.")
@@ -87,7 +89,7 @@ def _add_catalog_keys(table: FoundTable, names: Mapping[TableId, GivenName], key
         columns = tuple(own.columns[column] for column in key.columns)
         if target := names.get(key.target):
             target_columns = tuple(target.columns[column] for column in key.target_columns)
-            keys.foreign.setdefault(ForeignKey(own.name, columns, target.name, target_columns), "")
+            keys.foreign.setdefault(ForeignKey(own.name, columns, target.name, target_columns, name=key.name), "")
         else:
             keys.warnings.append(
                 f"{own.name}({', '.join(columns)}) references {'.'.join(key.target)}, which is not extracted, "
@@ -96,25 +98,33 @@ def _add_catalog_keys(table: FoundTable, names: Mapping[TableId, GivenName], key
 
 
 def _add_foreign_key(
-    side: tuple[str, tuple[str, ...]], target: tuple[str, tuple[str, ...]], place: str, keys: Keys
+    side: tuple[str, tuple[str, ...]], target: tuple[str, tuple[str, ...]], place: str, name: str, keys: Keys
 ) -> None:
-    key = ForeignKey(*side, target[0], target[1] or keys.primary[target[0]])
+    is_primary = [set(columns) == set(keys.primary[table]) for table, columns in (side, target)]
+    if name and is_primary == [True, False] and ForeignKey(*side, *target) not in keys.foreign:
+        keys.warnings.append(f"{place}: the child's columns are a primary key, so it is taken for the parent.")
+        side, target = target, side
+    key = ForeignKey(*side, target[0], target[1] or keys.primary[target[0]], name=name)
     if not key.target_columns:
         keys.problems.append(
             UssError(f"{place}: {key.target} has no primary key. Name its columns: REFERENCES {key.target}(...).")
         )
     elif len(key.columns) != len(key.target_columns):
         keys.problems.append(UssError(f"{place}: the sides of {key} differ in length. Pair their columns."))
+    elif name:
+        keys.foreign[key] = keys.foreign.pop(key, place)  # LINO's name takes the place of the catalog's.
     else:
         keys.foreign.setdefault(key, place)
 
 
 def _resolve(
-    side: KeySide, names: Mapping[TableId, GivenName], unreadable: set[str], problems: list[UssError]
+    side: KeySide, names: Sequence[GivenName], unreadable: set[str], problems: list[UssError]
 ) -> tuple[str, tuple[str, ...]] | None:
     what = f"table in {side.schema}" if side.schema else "table"
     try:
-        table = find_one(side.table.text, spelled_tables(names.values(), side.schema), what)
+        own = {e.name: e for e in spelled_tables(reversed(names), side.schema)}
+        own |= {e.name: e for e in spelled_tables(names, side.schema) if e.original.lower() == side.table.text.lower()}
+        table = find_one(side.table.text, list(own.values()), what)
     except UssError as problem:
         problems.append(UssError(f"{side.table.place}: {problem}"))
         return None

@@ -15,7 +15,7 @@ CALENDAR = "calendar"
 CompositeKey = Literal["sha256", "text"]
 MissingKey = Literal["hash", "row_number", "uuid"]
 KeyKind = Literal["column", CompositeKey, MissingKey]
-Origin = Literal["postgres", "trino", "files", "landing"]
+Origin = Literal["postgres", "trino", "files", "landing", "subset"]
 
 # What the source took for equal in a column that the lake holds as text: `padded` ignores trailing
 # spaces, `caseless` letter case, and `number` trailing zeros.
@@ -58,6 +58,8 @@ class Table:
     original: str
     source_schema: str = ""
     comment: str = ""
+    # Its partitions in the source.
+    folded: tuple[str, ...] = ()
     # The column that gives its rows their day, and for each of the bridge's measures, its column.
     date: str | None = None
     measures: dict[str, str] = field(default_factory=dict)
@@ -101,6 +103,8 @@ class ForeignKey:
     target_columns: tuple[str, ...]
     unlinked: bool = False
     declared_role: str | None = None
+    # Of its constraint, or its relation in LINO's files. It is no part of any fingerprint.
+    name: str = field(default="", compare=False, repr=False)
 
     @property
     def label(self) -> str:

@@ -49,6 +49,13 @@ def table_named(text: str, tables: Iterable[Table]) -> Table:
     return find_one(text, [Spelled(table, table.name, table.original) for table in tables], "table")
 
 
+def qualified_table(text: str, tables: Iterable[Table]) -> Table:
+    """`public.film` too. A partition stands for its table."""
+    *schema, name = split_names(text, ".") or [""]
+    own = [table for table in tables if not schema or table.source_schema.lower() in (schema[-1].lower(), "")]
+    return next((table for table in own if name in table.folded), None) or table_named(name, own)
+
+
 def column_named(text: str, table: Table) -> Column:
     columns = [Spelled(column, column.name, column.original) for column in table.columns]
     return find_one(text, columns, f"column of {table.name}")

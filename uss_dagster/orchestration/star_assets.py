@@ -79,7 +79,7 @@ def _specs(schema: str, tables: Sequence[Table]) -> Iterator[dg.AssetSpec]:
     yield spec(model, [], "The tables, their keys, and the links that the bridge follows.", "json")
     for table in tables:
         bronze, comment = table_key(BRONZE, schema, table.name), metadata.escaped(table.comment)
-        origin = {"files": "parquet", "landing": "csv"}.get(table.origin, table.origin)
+        origin = {"files": "parquet", "subset": "parquet", "landing": "csv"}.get(table.origin, table.origin)
         yield spec(bronze, [], comment or "The table as its source has it.", origin)
         keyed = f"The table, with the key `{table.key.name}`."
         yield spec(table_key(SILVER, schema, table.name), [bronze, model], comment or keyed, "parquet")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields, replace
 
-from uss_dagster.errors import UnavailableError, UssError, listing, suggestion, together
+from uss_dagster.errors import UnavailableError, UnsetVariableError, UssError, listing, suggestion, together
 from uss_dagster.lake.manifest import BRONZE, LANDING, read_manifest
 from uss_dagster.lake.models import saved_model
 from uss_dagster.lake.protocol import File, Lake
@@ -13,9 +13,10 @@ from uss_dagster.model.assemble import Rules, assemble
 from uss_dagster.model.found import FoundTable
 from uss_dagster.model.keyfile import KeyFile, parse_keys
 from uss_dagster.model.names import plain_name
-from uss_dagster.model.schema import GivenName, SchemaModel
+from uss_dagster.model.schema import SchemaModel
 from uss_dagster.pipeline.project import Project
-from uss_dagster.settings.load import decode_text, read_text
+from uss_dagster.settings.lino import read_key_file
+from uss_dagster.settings.load import decode_text
 from uss_dagster.sources.folders import is_key_file, schema_files
 from uss_dagster.sources.landing.drops import dropped_files
 from uss_dagster.sources.landing.register import Register
@@ -24,6 +25,7 @@ from uss_dagster.sources.parquet.source import InPlaceSource
 from uss_dagster.sources.postgres.database import CONNECT_SECONDS
 from uss_dagster.sources.postgres.source import PostgresSource
 from uss_dagster.sources.protocol import Source
+from uss_dagster.sources.subset import SubsetSource
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +34,7 @@ _ORIGINS = {
     "trino": "Trino",
     "files": "files under bronze",
     "landing": "files under landing",
+    "subset": "a subset",
 }
 
 
@@ -39,6 +42,8 @@ _ORIGINS = {
 class Discovery:
     model: SchemaModel
     sources: Sequence[Source]
+    # Tells its PostgreSQL database from others.
+    database: str = ""
 
 
 @contextmanager
@@ -51,12 +56,18 @@ def discover(
     """
     entry = project.entry(schema)
     root, files = schema_files(project.lake, BRONZE, schema)
-    key_files = [parse_keys(read_text(file), file.name) for file in entry.keys]
+    key_files = list(map(read_key_file, entry.keys))
     drops = dropped_files(project.lake, schema).get(schema, [])
     key_files += _key_files_in(project.lake, [*files, *(drop.file for drop in drops)])
     with ExitStack() as opened:
         sources: list[Source] = []
-        warnings = []
+        warnings, identity = [], ""
+        rules = Rules(**{rule.name: getattr(entry, rule.name) for rule in fields(Rules)})
+        bronze, _ = read_manifest(project.lake, BRONZE, schema)
+        if bronze.subset_of:
+            sources.append(subset := SubsetSource(bronze))
+            given = {name: value for name, value in vars(rules).items() if name in entry.model_fields_set}
+            rules = replace(subset.rules(), **given)
         if drops:
             landing = LandingSource(project.session, schema, entry, drops, register or Register(project.lake, schema))
             sources.append(landing)
@@ -71,7 +82,8 @@ def discover(
         if database := project.database(schema):
             cursor = opened.enter_context(database.transaction(patience=patience))
             wanted = entry.source.schemas if entry.source else ()
-            sources.append(PostgresSource(database, cursor, wanted, schema, project.session))
+            sources.append(postgres := PostgresSource(database, cursor, wanted, schema, project.session))
+            identity = postgres.identity
         on_trino = project.settings.engine == "trino"
         if entry.source and entry.source.trino:
             from uss_dagster.sources.trino.source import TrinoSource
@@ -91,12 +103,12 @@ def discover(
                 f"{project.lake.url(f'{LANDING}/{schema}')}/, or Parquet files in {project.lake.url(root)}/<table>/."
             )
         _refuse_two_origins(schema, found)
-        rules = Rules(**{rule.name: getattr(entry, rule.name) for rule in fields(Rules)})
-        model = assemble(schema, found, key_files, rules, _earlier_names(project.lake, schema))
+        earlier = bronze if bronze.subset_of else saved_model(project.lake, schema) or bronze
+        model = assemble(schema, found, key_files, rules, earlier.names)
         names = {plain_name(name) for table in model.graph.tables for name in (table.name, table.original)}
         unknown = (name for name in entry.tables if plain_name(name) not in names)
         warnings += [f"tables: there is no table {name}. {suggestion(name, names)}" for name in unknown]
-        yield Discovery(replace(model, warnings=(*model.warnings, *warnings)), sources)
+        yield Discovery(replace(model, warnings=(*model.warnings, *warnings)), sources, identity)
 
 
 def current_model(project: Project, schema: str) -> SchemaModel:
@@ -104,7 +116,7 @@ def current_model(project: Project, schema: str) -> SchemaModel:
     try:
         with discover(project, schema) as discovery:
             return discovery.model
-    except UnavailableError as error:
+    except (UnavailableError, UnsetVariableError) as error:
         if (model := saved_model(project.lake, schema)) is None:
             raise
         log.warning("This is the model of the last build. %s", error)
@@ -115,11 +127,6 @@ def _key_files_in(lake: Lake, files: Sequence[File]) -> Iterator[KeyFile]:
     for file in files:
         if is_key_file(file) and (document := lake.read(file.path)):
             yield parse_keys(decode_text(document.data, lake.url(file.path)), file.path)
-
-
-def _earlier_names(lake: Lake, schema: str) -> Sequence[GivenName]:
-    model = saved_model(lake, schema)
-    return model.names if model else read_manifest(lake, BRONZE, schema)[0].names
 
 
 def _refuse_two_origins(schema: str, found: Sequence[FoundTable]) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -11,6 +11,7 @@ from uss_dagster.engines.duckdb.engine import DuckDBEngine
 from uss_dagster.engines.duckdb.session import Limits, Session
 from uss_dagster.engines.protocol import Engine
 from uss_dagster.errors import SettingsError, UssError, suggestion
+from uss_dagster.lake.documents import FormatError
 from uss_dagster.lake.folder import FolderLake
 from uss_dagster.lake.manifest import BRONZE, HISTORY, SILVER, Manifest, read_manifest
 from uss_dagster.lake.protocol import Lake
@@ -88,13 +89,20 @@ class Project:
         return self.settings.schemas.get(schema) or SchemaSettings()
 
     def schemas(self) -> list[str]:
-        """Those in the settings, and those for which someone has put files in the lake."""
+        """Those in the settings, those for which someone has put files in the lake, and the subsets."""
         names = {*self.settings.schemas, *dropped_files(self.lake)}
         for folder in self.lake.folders(BRONZE):
             name = plain_name(folder)
-            if name not in names and not is_hidden(folder) and foreign_files(self.lake, f"{BRONZE}/{folder}"):
+            if name not in names and not is_hidden(folder) and self._has_tables(folder):
                 names.add(name)
         return sorted(names)
+
+    def _has_tables(self, folder: str) -> bool:
+        with suppress(FormatError):
+            return bool(
+                foreign_files(self.lake, f"{BRONZE}/{folder}") or read_manifest(self.lake, BRONZE, folder)[0].subset_of
+            )
+        return False
 
     def schema(self, typed: str) -> str:
         """The lake's name for a schema that a user named."""

@@ -111,13 +111,15 @@ class _Run:
                 if not (outcome.failed and source.is_snapshot):
                     loaded |= {t.name: outcome.done[t.name].described(t) for t in tables if t.name in outcome.done}
         loaded = self._registered(loaded)
-        self._commit_bronze(loaded, model)
+        self._commit_bronze(loaded, model, discovery.database)
         for stored in loaded.values():
             for warning in stored.warnings:
                 log.warning("%s: %s", self._schema, warning)
         return list(loaded.values()), problems
 
-    def _commit_bronze(self, loaded: Mapping[str, Stored], model: SchemaModel | None = None) -> None:
+    def _commit_bronze(
+        self, loaded: Mapping[str, Stored], model: SchemaModel | None = None, database: str = ""
+    ) -> None:
         """With the register. Given the model, the tables that have left it go."""
         manifest = self._bronze.manifest
         tables = {n: s for n, s in manifest.tables.items() if not model or n in model.graph.by_name or n == LOADS}
@@ -126,7 +128,8 @@ class _Run:
         names = model.names if model and loaded else manifest.names
         moment = self._started if loaded else manifest.loaded
         tables = dict(sorted({**tables, **loaded}.items()))
-        self._bronze.commit(replace(manifest, tables=tables, names=names, loaded=moment))
+        database = (database if loaded else "") or manifest.database
+        self._bronze.commit(replace(manifest, tables=tables, names=names, loaded=moment, database=database))
 
     def _registered(self, tables: Mapping[str, Stored]) -> dict[str, Stored]:
         engine = self._project.engine

@@ -10,7 +10,7 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, SecretStr, StringConstraints, ValidationInfo
 
-from uss_dagster.errors import SettingsError, nearest
+from uss_dagster.errors import SettingsError, UnsetVariableError, nearest
 from uss_dagster.model.names import plain_name
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -23,7 +23,7 @@ def expand(text: str, setting: str) -> str:
 
     def value(match: re.Match[str]) -> str:
         if match[1] not in os.environ:
-            raise SettingsError(
+            raise UnsetVariableError(
                 f"{setting} needs the environment variable {match[1]}, which is not set. Export it and try again."
             )
         return os.environ[match[1]]

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from itertools import chain
+from itertools import chain, count
 from typing import TYPE_CHECKING
 
 from uss_dagster.engines.duckdb.catalog import create_views, dry_runs, write_catalog
+from uss_dagster.engines.duckdb.scan import SCRATCH
 from uss_dagster.engines.duckdb.session import DuckDBError, Session
-from uss_dagster.engines.protocol import Inputs, Result, Row, Written
+from uss_dagster.engines.protocol import Inputs, Keep, Result, Row, Written
 from uss_dagster.lake.folder import FolderLake
 from uss_dagster.lake.manifest import Stored, View
 from uss_dagster.lake.published import published_views
@@ -62,6 +64,21 @@ class DuckDBEngine:
 
     def dry_runs(self) -> AbstractContextManager[Callable[[str], None]]:
         return dry_runs(published_views(self._lake))
+
+    @contextmanager
+    def scratch(self) -> Iterator[Keep]:
+        schema, numbers = f"{SCRATCH}{uuid.uuid4().hex}", count()
+
+        def keep(query: exp.Query, inputs: Inputs, columns: Sequence[Column]) -> Stored:
+            name = f"{schema}.t{next(numbers)}"
+            [(rows,)] = self.session.fetch(f"CREATE TABLE {name} AS {self._on_files(query, inputs)}")
+            return Stored(name, name, tuple(columns), rows, name, name)
+
+        self.session.fetch(f"CREATE SCHEMA {schema}")
+        try:
+            yield keep
+        finally:
+            self.session.fetch(f"DROP SCHEMA {schema} CASCADE")
 
     def publish(self, schema: str) -> None:
         if isinstance(self._lake, FolderLake):

@@ -8,10 +8,14 @@ from uss_dagster.lake.manifest import Layout, Stored
 from uss_dagster.lake.protocol import Lake
 from uss_dagster.model.schema import Column
 
+# In place of a folder, a table in the session's own database has a name that starts with this.
+SCRATCH = "uss_scratch_"
 ZONED_TYPES = ("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ_NS")
 
 
 def scan(lake: Lake, stored: Stored, renamed: Mapping[str, str] | None = None) -> str:
+    if stored.folder.startswith(SCRATCH):
+        return f"FROM {stored.folder}"
     if stored.external:
         message = literal(f"{stored.name} was built for Trino. Build it again.")
         return (

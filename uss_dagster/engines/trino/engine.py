@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from datetime import timedelta
+from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from itertools import count
 from typing import TYPE_CHECKING
 
-from uss_dagster.engines.protocol import Inputs, Result, Row, Written
+from uss_dagster.engines.protocol import Inputs, Keep, Result, Row, Written
 from uss_dagster.engines.trino.client import TrinoClient
 from uss_dagster.engines.trino.publishing import Publisher
 from uss_dagster.engines.trino.tables import HiveTables
 from uss_dagster.engines.trino.text import typed
+from uss_dagster.errors import UssError
+from uss_dagster.lake.layer import new_build_id
 from uss_dagster.lake.manifest import SILVER, Stored, own_folder
 from uss_dagster.lake.protocol import Lake
 from uss_dagster.model.schema import Column
@@ -21,6 +24,9 @@ if TYPE_CHECKING:
     from sqlglot import exp
 
 USUAL_CONCURRENCY = 3
+# Scratch tables belong to no schema, and take no lock.
+_SHARED = "_uss_scratch"
+_SCRATCH = f"{SILVER}/{_SHARED}"
 
 
 class TrinoEngine:
@@ -86,6 +92,26 @@ class TrinoEngine:
             self.client.run(f"EXPLAIN (TYPE VALIDATE) {sql}")
 
         yield check
+
+    @contextmanager
+    def scratch(self) -> Iterator[Keep]:
+        run, numbers = new_build_id(), count()
+
+        def keep(query: exp.Query, inputs: Inputs, columns: Sequence[Column]) -> Stored:
+            folder = f"{_SCRATCH}/{run}/{next(numbers)}"
+            rows = self.write(query, inputs, folder, columns).rows
+            return Stored(run, folder, tuple(columns), rows, folder, folder, tuple(self._lake.files(folder)))
+
+        try:
+            yield keep
+        finally:
+            # With what a killed process left before yesterday.
+            old = f"{datetime.now(UTC) - timedelta(days=1):%Y%m%d}"
+            with suppress(UssError):
+                for name in [name for name in self._tables.present(_SHARED) if name.startswith(run) or name < old]:
+                    self._tables.drop(_SHARED, name)
+                for name in (name for name in self._lake.folders(_SCRATCH) if name == run or name < old):
+                    self._lake.delete(file.path for file in self._lake.files(f"{_SCRATCH}/{name}"))
 
     def publish(self, schema: str) -> None:
         Publisher(self.client, self._tables, self._lake, schema, self._keep_for).publish()

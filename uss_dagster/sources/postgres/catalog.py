@@ -7,6 +7,7 @@ from psycopg2.extensions import cursor as Cursor
 
 from uss_dagster.engines.quoting import identifier
 from uss_dagster.errors import SettingsError, suggestion
+from uss_dagster.model.digest import digest
 from uss_dagster.model.found import FoundForeignKey, FoundTable, TableId
 from uss_dagster.model.schema import Column
 from uss_dagster.sources.postgres.types import BaseType, lake_column
@@ -46,7 +47,7 @@ WHERE typtype = 'd' OR typtype = 'b' AND (typnamespace = 'pg_catalog'::regnamesp
 """
 
 _KEYS = """
-SELECT conrelid, contype, conkey, confrelid, confkey FROM pg_constraint
+SELECT conrelid, contype, conkey, confrelid, confkey, conname FROM pg_constraint
 WHERE contype IN ('p', 'f') AND conrelid = ANY(%s::oid[]) ORDER BY conrelid, conname
 """
 
@@ -134,12 +135,12 @@ def read_catalog(cursor: Cursor, schemas: Sequence[str]) -> dict[TableId, Relati
             home.folded.append(relations[oid])
 
     cursor.execute(_KEYS, [list(relations)])
-    for oid, kind, columns, target, target_columns in cursor:
+    for oid, kind, columns, target, target_columns, name in cursor:
         own = relations[oid].names(columns)
         if kind == "p":
             relations[oid].primary_key = own
         elif target in relations:
-            key = FoundForeignKey(own, homes[target].id, relations[target].names(target_columns))
+            key = FoundForeignKey(own, homes[target].id, relations[target].names(target_columns), name)
             homes[oid].foreign_keys.append(key)
     # A foreign table's rows are in no snapshot.
     return {home.id: home for home in homes.values() if home.id[0] in schemas and home.kind != "f"}
@@ -168,3 +169,11 @@ def _home(relation: Relation, relations: dict[int, Relation], schemas: Sequence[
             if home.id[0] in schemas:
                 return home
     return relation
+
+
+def identity(cursor: Cursor) -> str:
+    """The same for one database under any address and role, and for its replicas."""
+    cursor.execute("SELECT has_function_privilege('pg_control_system()', 'EXECUTE')")
+    server = "(SELECT system_identifier FROM pg_control_system())" if cursor.fetchall()[0][0] else "0"
+    cursor.execute(f"SELECT {server}, oid, datname FROM pg_database WHERE datname = current_database()")
+    return digest(cursor.fetchall())

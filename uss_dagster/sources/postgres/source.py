@@ -20,7 +20,7 @@ from uss_dagster.model.digest import digest
 from uss_dagster.model.found import FoundTable
 from uss_dagster.model.schema import Column, Origin, Table
 from uss_dagster.model.types import BINARY
-from uss_dagster.sources.postgres.catalog import read_catalog, schemas_with_tables, source_schemas
+from uss_dagster.sources.postgres.catalog import identity, read_catalog, schemas_with_tables, source_schemas
 from uss_dagster.sources.postgres.database import PostgresDatabase
 from uss_dagster.sources.postgres.snapshot import NULL, TableReader
 from uss_dagster.sources.postgres.types import Transfer
@@ -58,6 +58,7 @@ class PostgresSource:
         self._database = database
         self._cursor = cursor
         self._session = session
+        self.identity = identity(cursor)
         chosen = source_schemas(cursor, schemas, entry)
         self._relations = read_catalog(cursor, chosen)
         if not self._relations:

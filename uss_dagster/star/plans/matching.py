@@ -13,7 +13,7 @@ from uss_dagster.model.types import TEXT
 def matches(child: str, columns: Sequence[Column], parent: str, targets: Sequence[Column]) -> Expression:
     """The join condition between two aliases. It finds at most one row if `comparable` is unique."""
     pairs = (
-        exp.EQ(this=_as_target(column(own.name, child), own, target), expression=comparable(target, parent))
+        exp.EQ(this=as_target(column(own.name, child), own, target), expression=comparable(target, parent))
         for own, target in zip(columns, targets, strict=True)
     )
     return exp.and_(*pairs, copy=False)
@@ -30,7 +30,8 @@ def holds_same_value(own: Column, target: Column) -> bool:
     return exact and not target.type.is_float and not target.type.children
 
 
-def _as_target(value: Expression, own: Column, target: Column) -> Expression:
+def as_target(value: Expression, own: Column, target: Column) -> Expression:
+    """A foreign key's value, in the form that `comparable` gives its target."""
     if target.equality == "number":
         return value_text(value, own)
     if own.type == target.type or (own.type.is_integer and target.type.is_integer):

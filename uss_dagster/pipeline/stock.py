@@ -1,0 +1,38 @@
+"""A schema's bronze, for the commands that need no star."""
+
+import logging
+from dataclasses import replace
+
+from uss_dagster.errors import UssError, listing
+from uss_dagster.lake.manifest import BRONZE, read_manifest
+from uss_dagster.lake.stock import Stock
+from uss_dagster.model.schema import SchemaModel
+from uss_dagster.pipeline.discovery import current_model, discover
+from uss_dagster.pipeline.events import Selection
+from uss_dagster.pipeline.project import Project
+from uss_dagster.pipeline.run import build_schema
+
+log = logging.getLogger(__name__)
+
+
+def take_stock(project: Project, schema: str) -> Stock:
+    """With today's keys. Files that bronze lacks are loaded, and a database's rows are those of the last build."""
+    model = current_model(project, schema) if project.entry(schema).source else _with_files(project, schema)
+    bronze, _ = read_manifest(project.lake, BRONZE, schema)
+    stored, graph = bronze.tables, model.graph
+    if unfit := [t.name for t in graph.tables if t.name not in stored or stored[t.name].shape != t.shape]:
+        raise UssError(f"Bronze lacks {listing(unfit)}, or its source has changed. Run `uss build {schema}` first.")
+    tables = tuple(replace(table, columns=stored[table.name].columns) for table in graph.tables)
+    return Stock(schema, replace(graph, tables=tables), {t.name: stored[t.name] for t in tables}, bronze.database)
+
+
+def _with_files(project: Project, schema: str) -> SchemaModel:
+    stored = read_manifest(project.lake, BRONZE, schema)[0].tables
+    with discover(project, schema) as discovery:
+        sources = {source.origin: source for source in discovery.sources}
+        now = {table.name: sources[table.origin].fingerprint(table) for table in discovery.model.graph.tables}
+    new = {name for name, mark in now.items() if mark and (name not in stored or stored[name].fingerprint != mark)}
+    if not new:
+        return discovery.model
+    list(build_schema(project, schema, Selection(frozenset(new))))
+    return current_model(project, schema)

@@ -1,0 +1,67 @@
+"""A subset as a source. Its tables are in bronze already, and its keys in their manifest."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from uss_dagster.engines.parallel import Outcome
+from uss_dagster.errors import UssError
+from uss_dagster.lake.layer import Layer
+from uss_dagster.lake.manifest import Manifest, Stored
+from uss_dagster.model.assemble import Rules
+from uss_dagster.model.found import FoundForeignKey, FoundTable
+from uss_dagster.model.schema import KeyGraph, Origin, Table
+
+
+class SubsetSource:
+    origin: Origin = "subset"
+    is_snapshot = True
+
+    def __init__(self, manifest: Manifest) -> None:
+        self._graph = manifest.graph or KeyGraph((), ())
+        self._stored = manifest.tables
+
+    def tables(self) -> Sequence[FoundTable]:
+        return [self._found(table) for table in self._graph.tables if table.name in self._stored]
+
+    def rules(self) -> Rules:
+        """Those of the schema that it was cut from."""
+        graph, kinds = self._graph, {table.key_kind for table in self._graph.tables}
+        labels = {key: f"{key.label} -> {key.target}" for key in graph.foreign_keys}
+        return Rules(
+            unlink=[label for key, label in labels.items() if key.unlinked],
+            roles={key.declared_role: label for key, label in labels.items() if key.declared_role},
+            composite_key="text" if "text" in kinds else "sha256",
+            missing_key="row_number" if "row_number" in kinds else "uuid" if "uuid" in kinds else "hash",
+            measures=[f"{table.name}.{name}" for table in graph.tables for name in table.measures.values()],
+            dates=[f"{table.name}.{table.date}" for table in graph.dated],
+            timezone=graph.timezone,
+        )
+
+    def fingerprint(self, table: Table) -> str | None:
+        return None
+
+    def load(self, tables: Sequence[Table], bronze: Layer) -> Outcome[str, Stored]:
+        outcome: Outcome[str, Stored] = Outcome()
+        for table in tables:
+            if stored := bronze.published(table.name):
+                outcome.done[table.name] = replace(stored, columns=table.columns, shape=table.shape)
+            else:
+                outcome.failed[table.name] = UssError(f"The files of {table.name} have gone. Cut the subset again.")
+        return outcome
+
+    def _found(self, table: Table) -> FoundTable:
+        def originals(of: Table, names: Sequence[str]) -> tuple[str, ...]:
+            return tuple(of.column(name).original for name in names)
+
+        keys = (
+            FoundForeignKey(
+                originals(table, key.columns),
+                (to.source_schema, to.original),
+                originals(to, key.target_columns),
+                key.name,
+            )
+            for key in self._graph.foreign_keys
+            if key.table == table.name and (to := self._graph.by_name[key.target])
+        )
+        place, primary = (table.source_schema, table.original), originals(table, table.primary_key)
+        return FoundTable(place, self.origin, table.columns, primary, tuple(keys), table.comment, table.folded)

@@ -1,0 +1,57 @@
+"""The tables that a subset's plans read: the schema's own, and those kept along the way."""
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from uss_dagster.engines import sql
+from uss_dagster.engines.protocol import Engine, Keep, Row
+from uss_dagster.engines.sql import Expression
+from uss_dagster.lake.manifest import Stored
+from uss_dagster.lake.stock import Stock
+from uss_dagster.model.schema import Column, Table
+from uss_dagster.model.types import TEXT
+
+# Trino takes a million characters in a query.
+CHARACTERS_PER_QUERY = 400_000
+_KEPT = "_kept"
+
+
+def all_columns(table: Table) -> list[Expression]:
+    return [sql.column(each.name, table.name) for each in table.columns]
+
+
+class Bench:
+    def __init__(self, engine: Engine, stock: Stock, keep: Keep) -> None:
+        self.engine = engine
+        self.stock = stock
+        self.inputs = stock.inputs
+        self._keep = keep
+
+    def bronze(self, table: Table, alias: str | None = None) -> Expression:
+        return sql.table(self.stock.place, table.name, alias)
+
+    def table(self, kept: Stored, alias: str) -> Expression:
+        self.inputs[_KEPT, kept.version] = kept
+        return sql.table(_KEPT, kept.version, alias)
+
+    def keep(self, query: exp.Query, columns: Sequence[Column]) -> Stored:
+        return self._keep(query, self.inputs, columns)
+
+    def fetch(self, query: exp.Query) -> list[Row]:
+        return self.engine.fetch(query, self.inputs)
+
+    def texts(self, values: Sequence[str]) -> exp.Query:
+        """A query with these values in one column."""
+        batches, size = [list[str]()], 0
+        for value in values:
+            if size > CHARACTERS_PER_QUERY:
+                batches, size = [*batches, []], 0
+            batches[-1].append(value)
+            size += len(value) + 4
+        lists = (sql.values_table([[sql.text(value)] for value in batch], "listed", ["v"]) for batch in batches)
+        queries = [sql.select([sql.column("v")], each) for each in lists]
+        if len(queries) == 1:
+            return queries[0]
+        kept = (self.keep(query, [Column("v", TEXT)]) for query in queries)
+        return sql.union_all([sql.select([sql.column("v")], self.table(each, "listed")) for each in kept])

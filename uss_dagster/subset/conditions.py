@@ -1,0 +1,50 @@
+"""A user's condition on one table, in the engine's dialect. Its subqueries may read the schema's other tables."""
+
+from contextlib import suppress
+
+from sqlglot import exp
+
+from uss_dagster.engines import sql
+from uss_dagster.engines.sql import Expression
+from uss_dagster.engines.user_sql import parse_statements, real_tables
+from uss_dagster.errors import SettingsError, UssError
+from uss_dagster.lake.stock import Stock
+from uss_dagster.model.schema import Table
+from uss_dagster.model.spelling import column_named, table_named
+from uss_dagster.model.types import TIMESTAMP
+
+
+def condition(text: str, table: Table, stock: Stock, dialect: str) -> Expression:
+    """For a query that calls the table by its name."""
+    try:
+        nodes = parse_statements(text, dialect)
+        if len(nodes) != 1 or not isinstance(nodes[0], exp.Condition):
+            raise UssError("write one condition, as after WHERE.")
+        query = exp.select("1").where(exp.Paren(this=nodes[0]), copy=False)
+        for source in real_tables(query):
+            if not isinstance(source.this, exp.Identifier):
+                raise UssError(f"it may read only the tables of {stock.name}.")
+            found = sql.table(stock.place, table_named(source.name, stock.graph.tables).name, source.alias_or_name)
+            for part in ("this", "db", "catalog", "alias"):
+                source.set(part, found.args.get(part))
+        for column in list(query.find_all(exp.Column)):
+            if column.find_ancestor(exp.Select, exp.Lambda) is query and not column.is_star:
+                _bind(column, table)
+    except UssError as error:
+        raise SettingsError(f"The condition {text} on {table.name}: {error}") from None
+    found_condition: Expression = query.args["where"].this
+    return found_condition
+
+
+def _bind(column: exp.Column, table: Table) -> None:
+    if column.table:
+        with suppress(UssError):
+            column_named(column.table, table)
+            return  # A field of a nested column.
+        table_named(column.table, [table])
+    own = column_named(column.name, table)
+    if own.type.is_temporal and isinstance(column.parent, exp.Predicate):
+        # Trino compares no date with text.
+        for text in [each for each in column.parent.iter_expressions() if each.is_string]:
+            text.replace(sql.cast(text.copy(), own.type if len(text.name) <= 10 else TIMESTAMP))
+    column.replace(sql.column(own.name, table.name))

@@ -1,0 +1,73 @@
+"""Column values that users list, as the text that `encode` gives a row which has them."""
+
+import base64
+import struct
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from pathlib import Path
+
+from uss_dagster.errors import SettingsError, UssError
+from uss_dagster.model.schema import Column, Table
+from uss_dagster.model.spelling import column_named
+from uss_dagster.settings.load import read_text
+from uss_dagster.settings.values import parse_time
+from uss_dagster.subset.values import json_objects
+
+# For each set of columns, the texts of its lines.
+Filters = dict[tuple[Column, ...], list[str]]
+
+
+def typed_filters(options: Iterable[str], table: Table) -> Filters:
+    pairs = [option.partition("=") for option in options]
+    if not all(sign for _, sign, _ in pairs) or len({name.strip().lower() for name, _, _ in pairs}) < len(pairs):
+        raise SettingsError("--filter takes COLUMN=VALUE, once for a column. For several values, use --where.")
+    return _filters([("--filter", {name: value for name, _, value in pairs})] if pairs else [], table)
+
+
+def read_filters(file: Path, table: Table) -> Filters:
+    return _filters(json_objects(read_text(file, None).split("\n"), file.name), table)
+
+
+def _filters(lines: Iterable[tuple[str, Mapping[str, object]]], table: Table) -> Filters:
+    found: dict[tuple[Column, ...], dict[str, None]] = {}
+    for place, given in lines:
+        try:
+            if not given:
+                raise UssError("it names no column.")
+            values = {column_named(name.strip(), table): value for name, value in given.items()}
+            columns = tuple(column for column in table.columns if column in values)
+            found.setdefault(columns, {})["|".join(_field(values[column], column) for column in columns)] = None
+        except UssError as error:
+            raise SettingsError(f"{place}: {error}") from None
+    return {columns: list(texts) for columns, texts in found.items()}
+
+
+def _field(value: object, column: Column) -> str:
+    if value is None:
+        return "\\N"
+    try:
+        if isinstance(value, dict | list) or column.type.children:
+            raise ValueError
+        return _text(str(value).lower() if isinstance(value, bool) else str(value), column)
+    except (ValueError, ArithmeticError, KeyError, UssError):
+        form = " Write YYYY-MM-DD." * column.type.is_temporal
+        raise UssError(f"{value} is no value of {column.name}, which is {column.type}.{form}") from None
+
+
+def _text(text: str, column: Column) -> str:
+    kind = column.type.kind
+    if column.type.is_float:
+        number = struct.unpack("f", struct.pack("f", float(text)))[0] if kind == "real" else float(text)
+        return struct.pack(">d", number + 0.0).hex().upper()
+    if column.is_number:
+        digits = format(Decimal(text.strip()) or Decimal(0), "f")
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
+    if column.type.is_temporal:
+        moment = parse_time(text, "").isoformat(" ", "microseconds")
+        return moment.removesuffix(" 00:00:00.000000") if kind == "date" else moment
+    if kind == "boolean":
+        return {"t": "true", "true": "true", "1": "true", "f": "false", "false": "false", "0": "false"}[text.lower()]
+    if kind == "varbinary":
+        return base64.b64decode(text, validate=True).hex().upper()
+    text = {"padded": text.rstrip(" "), "caseless": text.lower()}.get(column.equality, text)
+    return text.replace("\\", "\\\\").replace("|", "\\|")

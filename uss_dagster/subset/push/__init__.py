@@ -1,0 +1,1 @@
+"""Loading rows into a PostgreSQL database that has their tables, in one transaction."""

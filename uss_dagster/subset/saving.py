@@ -1,0 +1,53 @@
+"""A subset as a bronze schema of its own."""
+
+from dataclasses import replace
+from functools import partial
+
+from uss_dagster.engines import sql
+from uss_dagster.engines.parallel import run_each
+from uss_dagster.engines.storing import store
+from uss_dagster.lake.layer import Layer, utc_now
+from uss_dagster.lake.manifest import Manifest, Stored
+from uss_dagster.model.digest import digest
+from uss_dagster.model.schema import GivenName, KeyGraph, Table
+from uss_dagster.subset.bench import Bench, all_columns
+from uss_dagster.subset.closure import Closure
+from uss_dagster.subset.route import Route
+from uss_dagster.subset.start import in_order
+
+
+def save(bench: Bench, route: Route, closure: Closure, bronze: Layer) -> None:
+    """It has every table, also those without rows, and replaces what was there in one commit."""
+    stock, engine = bench.stock, bench.engine
+    tables = tuple(_narrowed(table, route, stock.graph) for table in stock.graph.tables)
+
+    def write(table: Table) -> Stored:
+        folder, rows = bronze.table_folder(table.name), closure.rows.get(table.name)
+        draft = Stored(table.name, folder, table.columns, 0, digest(folder), digest(folder), shape=table.shape)
+        if rows is None:
+            return draft
+        plan = sql.select(all_columns(table), bench.table(rows, table.name)).order_by(*in_order(table), copy=False)
+        return store(engine, bronze, replace(draft, lost=stock.tables[table.name].lost), plan, bench.inputs)
+
+    tasks = ((table.name, partial(write, table)) for table in tables)
+    stored = run_each("Writing", tasks, engine.concurrency, engine.cancel).whole("The subset could not be written")
+    names = tuple(
+        GivenName(t.source_schema, t.original, t.name, {c.original: c.name for c in t.columns}) for t in tables
+    )
+    manifest = Manifest(dict(sorted(stored.items())), names=names, database=stock.database, subset_of=stock.name)
+    bronze.commit(replace(manifest, graph=replace(stock.graph, tables=tables), loaded=utc_now()))
+
+
+def _narrowed(table: Table, route: Route, graph: KeyGraph) -> Table:
+    """To the selected columns, and those of its keys."""
+    kept = route.columns(table.name)
+    if kept is not None:
+        kept.update(table.primary_key, *(key.columns for key in graph.foreign_keys if key.table == table.name))
+        kept.update(*(key.target_columns for key in graph.foreign_keys if key.target == table.name))
+        table = replace(
+            table,
+            columns=tuple(column for column in table.columns if column.name in kept),
+            date=table.date if table.date in kept else None,
+            measures={name: column for name, column in table.measures.items() if column in kept},
+        )
+    return replace(table, origin="subset")

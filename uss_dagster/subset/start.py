@@ -1,0 +1,67 @@
+"""The rows that a subset starts from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sqlglot import exp
+
+from uss_dagster.engines import sql
+from uss_dagster.engines.encoding import encode, value_text
+from uss_dagster.engines.sql import Expression, column, named, select, subquery
+from uss_dagster.model.schema import Column, Table
+from uss_dagster.model.types import BIGINT
+from uss_dagster.star.plans.matching import comparable
+from uss_dagster.subset.bench import Bench, all_columns
+from uss_dagster.subset.filters import Filters
+
+# No column's name holds a hyphen.
+_PLACE, _RANK = "row-place", "row-rank"
+
+
+@dataclass(frozen=True)
+class Start:
+    where: Sequence[Expression] = ()
+    # A row must match `fixed`, and some line of `lines` if that is given, and none of `excluded`.
+    fixed: Filters = field(default_factory=dict)
+    lines: Filters | None = None
+    excluded: Filters = field(default_factory=dict)
+    limit: int | None = None
+
+
+def in_order(table: Table) -> list[exp.Ordered]:
+    """By its key, or else by all its columns. Rows that tie are equal."""
+    columns = list(map(table.column, table.primary_key)) + [c for c in table.columns if c.name not in table.primary_key]
+    values = (value_text(column(c.name), c) if c.type.children else column(c.name) for c in columns)
+    return [exp.Ordered(this=value, nulls_first=False) for value in values]
+
+
+def start_rows(bench: Bench, table: Table, start: Start) -> exp.Select:
+    def listed(filters: Filters) -> list[Expression]:
+        tests = ((_text(columns), bench.texts(texts)) for columns, texts in filters.items())
+        return [exp.In(this=text, query=exp.Subquery(this=values)) for text, values in tests]
+
+    conditions = [*start.where, *listed(start.fixed), *map(exp.not_, listed(start.excluded))]
+    if start.lines is not None:
+        conditions.append(exp.or_(exp.false(), *listed(start.lines)))
+    rows = select(all_columns(table), bench.bronze(table)).where(*conditions)
+    if not start.limit:
+        return rows
+    if not start.lines:
+        return rows.order_by(*in_order(table), copy=False).limit(start.limit, copy=False)
+    # A row may be among the first of several lines, and is taken once.
+    place = exp.Window(this=exp.RowNumber(), order=exp.Order(expressions=in_order(table)), over="OVER")
+    numbered = select([*all_columns(table), named(place, _PLACE)], subquery(rows, table.name))
+    kept = bench.keep(numbered, (*table.columns, Column(_PLACE, BIGINT)))
+    firsts = []
+    for columns, test in zip(start.lines, listed(start.lines), strict=True):
+        order = exp.Order(expressions=[exp.Ordered(this=column(_PLACE))])
+        rank = exp.Window(this=exp.RowNumber(), partition_by=[_text(columns)], order=order, over="OVER")
+        ranked = select([column(_PLACE), named(rank, _RANK)], bench.table(kept, table.name)).where(test)
+        is_first = exp.LTE(this=column(_RANK), expression=sql.number(start.limit))
+        firsts.append(select([column(_PLACE)], subquery(ranked, "ranked")).where(is_first))
+    is_taken = exp.In(this=column(_PLACE), query=exp.Subquery(this=sql.union_all(firsts)))
+    return select(all_columns(table), bench.table(kept, table.name)).where(is_taken)
+
+
+def _text(columns: Sequence[Column]) -> Expression:
+    return encode([(comparable(each), each) for each in columns])
