@@ -1,4 +1,5 @@
 import os
+import signal
 from functools import cache
 
 import pytest
@@ -10,6 +11,8 @@ from uss_dagster_tests.support.site import Site
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "DAGSTER_DISABLE_TELEMETRY": "1"}
 for name in ("USS_CONFIG", "DAGSTER_HOME"):
     os.environ.pop(name, None)
+# In a background job it is ignored. Dagster would then ignore TERM too, and so would every server that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 ENGINES = ["duckdb", "trino"]
 

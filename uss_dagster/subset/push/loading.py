@@ -163,7 +163,8 @@ def _listed(names: Sequence[str]) -> str:
 
 def _insertion(batch: Batch, rows: str) -> str:
     values = ", ".join(f"c{at}" for at in range(len(batch.columns)))
-    return f"INSERT INTO {batch.place.name} ({_listed(batch.columns)}) OVERRIDING SYSTEM VALUE SELECT {values} FROM {rows} s"
+    into = f"{batch.place.name} ({_listed(batch.columns)})"
+    return f"INSERT INTO {into} OVERRIDING SYSTEM VALUE SELECT {values} FROM {rows} s"
 
 
 def _is_same(batch: Batch) -> str:
