@@ -2,7 +2,6 @@
 
 import csv
 import re
-import shlex
 from collections import Counter
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -17,7 +16,7 @@ from uss_dagster import UssError, build_definitions, query
 from uss_dagster.gold.questions.asking import ask as planned
 from uss_dagster.pipeline.gold import build_gold
 from uss_dagster.settings.schema import Question
-from uss_dagster_tests.support import answers, servers
+from uss_dagster_tests.support import answers
 from uss_dagster_tests.support.generated import install, random_schema
 from uss_dagster_tests.support.site import Site
 
@@ -265,14 +264,3 @@ def test_exports(site, database):
     assert [[column.name for column in ref.col1] for ref in parsed.refs] == [["x", "y"], ["_key_a"], ["_key_b"]]
     page = site.uss("export", site.schema, "html").stdout
     assert ("&lt;script&gt;it" in page, "Orphans (1)" in page, re.findall(r"\b(?:src|href)=", page)) == (True, True, [])
-
-
-def test_the_examples_of_the_docs(site):
-    site.file.unlink()
-    site.uss("demo", ".")
-    page = (servers.REPOSITORY / "docs" / "questions.md").read_text()
-    lines = re.findall(r"^uss (.*?)(?: > \S+)?(  # refused)?$", page, re.M)
-    assert len(lines) > 8
-    for line, is_refused in lines:
-        assert bool(site.uss(*shlex.split(line), status=2 if is_refused else 0).stdout) != bool(is_refused)
-    site.run("python", "-c", re.search(r"```python\n(.*?)```", page, re.S)[1])

@@ -116,7 +116,7 @@ def test_iceberg_equals_hive_before_and_after_a_new_column(trino_site, database)
 def test_the_demo_and_the_plans_run_on_trino(tmp_path):
     site = Site(tmp_path, "trino", schema="bikes")
 
-    assert site.uss("demo", ".").stdout.split()[-2:] == ["405617.95", "9337.50"]
+    assert "Total 405617.95 9337.50" in " ".join(site.uss("demo", ".").stdout.split())
     statements = site.uss("plan", "bikes", "--sql").stdout.split(";")[:-1]
     assert sum(len(site.rows(statement)) for statement in statements[-6:]) == 923
     assert json.loads(site.uss("sql", "SELECT X'AB' AS b;", "--format", "jsonl").stdout) == {"b": "AB"}

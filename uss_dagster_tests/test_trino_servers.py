@@ -121,21 +121,6 @@ def test_an_interrupt_cancels_the_queries(site):
     until(lambda: not site.value(running), 10)
 
 
-def test_two_nodes_share_the_work(site, cluster):
-    cluster("up", "worker")
-    until(lambda: site.value("SELECT count(*) FROM system.runtime.nodes WHERE state = 'active'") == 2)
-    time.sleep(6)  # The scheduler looks at its nodes every five seconds.
-    for part in range(8):
-        site.parquet(f"t/{part}.parquet", id=list(range(10 + part * 1000, 10 + part * 1000 + 1000)))
-    link = site.keys("PRIMARY KEY t(id)").build().tables["silver", "t"].stored.link
-
-    tasks = f"system.runtime.tasks WHERE query_id = '{link.partition('?')[2]}' AND raw_input_rows > 0"
-    assert site.value(f"SELECT count(DISTINCT node_id) FROM {tasks}") == 2
-    assert site.rows("SELECT count(*), sum(_key_t) FROM {silver}.bridge") == [(8002, 3 + sum(range(10, 8010)))]
-    cluster("down", "worker")
-    until(lambda: site.value("SELECT count(*) FROM system.runtime.nodes WHERE state = 'active'") == 1)
-
-
 @pytest.mark.parametrize(("server", "message"), [("minio", "S3"), ("trino", r"Trino at .*trino\.url")])
 def test_a_server_that_stops_in_mid_build(site, cluster, server, message):
     site.build()
@@ -151,3 +136,17 @@ def test_a_server_that_stops_in_mid_build(site, cluster, server, message):
     assert site.value("SELECT count(*) FROM {silver}.bridge") == 2
     site.build()
     assert site.value("SELECT count(*) FROM {silver}.bridge") == 3
+
+
+def test_two_nodes_share_the_work(site, cluster):
+    """It comes last, since Trino goes on giving work to a node that has left."""
+    cluster("up", "worker")
+    until(lambda: site.value("SELECT count(*) FROM system.runtime.nodes WHERE state = 'active'") == 2)
+    time.sleep(6)  # The scheduler looks at its nodes every five seconds.
+    for part in range(8):
+        site.parquet(f"t/{part}.parquet", id=list(range(10 + part * 1000, 10 + part * 1000 + 1000)))
+    link = site.keys("PRIMARY KEY t(id)").build().tables["silver", "t"].stored.link
+
+    tasks = f"system.runtime.tasks WHERE query_id = '{link.partition('?')[2]}' AND raw_input_rows > 0"
+    assert site.value(f"SELECT count(DISTINCT node_id) FROM {tasks}") == 2
+    assert site.rows("SELECT count(*), sum(_key_t) FROM {silver}.bridge") == [(8002, 3 + sum(range(10, 8010)))]
