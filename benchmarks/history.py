@@ -22,7 +22,8 @@ SELECT * FROM '{file}'
 def _dbt_project(file):
     if not (WORK / "dbt" / "bin" / "dbt").exists():
         subprocess.run([sys.executable, "-m", "venv", WORK / "dbt"], check=True)
-        subprocess.run([WORK / "dbt" / "bin" / "pip", "install", "--quiet", "dbt-duckdb"], check=True)
+        # Later releases of dbt-core download a program from elsewhere as they are installed.
+        subprocess.run([WORK / "dbt" / "bin" / "pip", "install", "--quiet", "dbt-duckdb", "dbt-core<1.12"], check=True)
     folder = fresh("dbt-project")
     (folder / "snapshots").mkdir()
     (folder / "snapshots" / "t.sql").write_text(SNAPSHOT.format(file=file))

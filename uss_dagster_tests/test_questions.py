@@ -264,3 +264,15 @@ def test_exports(site, database):
     assert [[column.name for column in ref.col1] for ref in parsed.refs] == [["x", "y"], ["_key_a"], ["_key_b"]]
     page = site.uss("export", site.schema, "html").stdout
     assert ("&lt;script&gt;it" in page, "Orphans (1)" in page, re.findall(r"\b(?:src|href)=", page)) == (True, True, [])
+
+
+@pytest.mark.parametrize(
+    ("shop", "expected"), [(None, [("a", 3), (None, 4)]), (9, [("a", 3), (None, 4)]), (1, [("a", 7)])]
+)
+def test_a_table_on_the_way_is_skipped_only_where_that_changes_nothing(site, shop, expected):
+    site.parquet("part", id=[1], name=["a"])
+    site.parquet("offer", part=[1], shop=[1])
+    site.parquet("line", part=[1, 1], shop=[1, shop], n=[3, 4])
+    keys = "FOREIGN KEY offer(part) REFERENCES part(id); FOREIGN KEY line(part, shop) REFERENCES offer(part, shop)"
+    site.keys(keys).build()
+    assert ask(site, "sum(line.n)", by="part.name") == cents(expected)

@@ -1,6 +1,7 @@
 """Asking a published star, now or as of a moment. A question reads one manifest, so it never mixes two builds."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -10,7 +11,7 @@ from uss_dagster.errors import UssError, counted
 from uss_dagster.gold.questions.planning import Plan, plan_question
 from uss_dagster.history.moment import Moment
 from uss_dagster.lake.manifest import HISTORY, SILVER, Manifest, sql_schema
-from uss_dagster.model.schema import KeyGraph
+from uss_dagster.model.schema import BRIDGE, ForeignKey, KeyGraph
 from uss_dagster.settings.schema import Question
 from uss_dagster.star.checking import run_checks
 from uss_dagster.star.plans.checks import duplicates_check
@@ -32,8 +33,10 @@ class Asked:
         ]
 
 
-def plan_on_silver(schema: str, graph: KeyGraph, question: Question) -> Plan:
-    return plan_question(question, graph, lambda table, alias: sql.table(sql_schema(SILVER, schema), table, alias))
+def plan_on_silver(schema: str, graph: KeyGraph, question: Question, whole: Collection[ForeignKey] = ()) -> Plan:
+    return plan_question(
+        question, graph, lambda table, alias: sql.table(sql_schema(SILVER, schema), table, alias), whole
+    )
 
 
 def star_graph(schema: str, star: Manifest) -> KeyGraph:
@@ -45,7 +48,12 @@ def star_graph(schema: str, star: Manifest) -> KeyGraph:
 
 
 def ask(schema: str, star: Manifest, question: Question) -> Asked:
-    plan = plan_on_silver(schema, star_graph(schema, star), question)
+    graph = star_graph(schema, star)
+    orphaned = {finding.subject for findings in star.findings.values() for finding in findings}
+    # After a table was built without the bridge, the keys that reference it may not have been checked.
+    is_checked = all(star.tables[name].version == version for name, version in star.tables[BRIDGE].inputs.items())
+    whole = {key for key in graph.foreign_keys if is_checked and str(key) not in orphaned}
+    plan = plan_on_silver(schema, graph, question, whole)
     return Asked(plan, {key: star.tables[key[1]] for key in sql.tables_read(plan.query)})
 
 

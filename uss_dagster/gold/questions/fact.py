@@ -1,7 +1,7 @@
 """The rows of one measured table, with the joins that a question's names need."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
@@ -14,7 +14,7 @@ from uss_dagster.model.schema import CALENDAR, Column, ForeignKey, Table
 from uss_dagster.model.spelling import column_named
 from uss_dagster.model.types import BIGINT, DOUBLE, TIMESTAMP
 from uss_dagster.star.plans import calendar
-from uss_dagster.star.plans.matching import matches
+from uss_dagster.star.plans.matching import holds_same_value, matches
 
 # From a table's name and an alias to what follows FROM or JOIN. It has the table's columns and its key.
 Relation = Callable[[str, str], Expression]
@@ -47,7 +47,11 @@ class Name:
 
 
 class Fact:
-    def __init__(self, table: str, routes: Routes, relation: Relation, through: Sequence[str]) -> None:
+    def __init__(
+        self, table: str, routes: Routes, relation: Relation, through: Sequence[str], whole: Collection[ForeignKey]
+    ) -> None:
+        """`whole` are the foreign keys that are known to have no orphans."""
+        self._whole = whole
         self.table = routes.graph.by_name[table]
         self.paths: dict[str, None] = {}
         # Those whose targets must be unique, for no row to be repeated.
@@ -151,11 +155,30 @@ class Fact:
 
     def _join(self, start: str, path: Path) -> str:
         if (start, path) not in self._aliases:
-            holder, key = self._join(start, path[:-1]), self._routes.graph.foreign_keys[path[-1]]
+            keys = [self._routes.graph.foreign_keys[index] for index in path]
+            short = self._shortcut(*keys[-2:]) if len(keys) > 1 else None
+            holder = self._join(start, path[: -2 if short else -1])
             alias = self._aliases[start, path] = self._free(self._routes.name_of(path[-1]))
-            self._descriptions[alias] = f"{self._descriptions[holder]}({', '.join(key.columns)}) -> {key.target}"
-            self._add(key.target, alias, key, holder, alias)
+            hops = (f"({', '.join(key.columns)}) -> {key.target}" for key in keys)
+            self._descriptions[alias] = self._descriptions[start] + "".join(hops)
+            self._add(keys[-1].target, alias, short or keys[-1], holder, alias)
+            if short and (others := [name for name in keys[-2].columns if name not in short.columns]):
+                # With a NULL in any of its columns, the first key leads nowhere.
+                first = self._joins[-1].args["on"].find(exp.EQ).this
+                is_whole = exp.and_(*(exp.not_(sql.is_null(column(name, holder))) for name in others))
+                first.replace(sql.when(is_whole, first.copy()))
         return self._aliases[start, path]
+
+    def _shortcut(self, first: ForeignKey, second: ForeignKey) -> ForeignKey | None:
+        """One key for two, where the first has no orphans and holds the second's values itself."""
+        own = dict(zip(first.target_columns, first.columns, strict=True))
+        if first not in self._whole or not own.keys() >= set(second.columns):
+            return None
+        child, middle = (self._routes.graph.by_name[name] for name in (first.table, first.target))
+        pairs = [(child.column(own[name]), middle.column(name)) for name in second.columns]
+        if not all(ours.type == theirs.type and holds_same_value(ours, theirs) for ours, theirs in pairs):
+            return None
+        return replace(second, table=first.table, columns=tuple(own[name] for name in second.columns))
 
     def _join_child(self) -> tuple[str, str]:
         if self._child is None:

@@ -1,7 +1,7 @@
 """A question as one query. Each measured table is aggregated on its own, and the results meet by group."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from sqlglot import exp
@@ -45,12 +45,13 @@ class _Aggregate:
         return exp.Filter(this=value, expression=exp.Where(this=condition)) if condition else value
 
 
-def plan_question(question: Question, graph: KeyGraph, relation: Relation) -> Plan:
-    return _Planner(question, Routes(graph), relation).plan()
+def plan_question(question: Question, graph: KeyGraph, relation: Relation, whole: Collection[ForeignKey] = ()) -> Plan:
+    return _Planner(question, Routes(graph), relation, whole).plan()
 
 
 class _Planner:
-    def __init__(self, question: Question, routes: Routes, relation: Relation) -> None:
+    def __init__(self, question: Question, routes: Routes, relation: Relation, whole: Collection[ForeignKey]) -> None:
+        self._whole = whole
         self._question = question
         self._routes = routes
         self._relation = relation
@@ -99,7 +100,9 @@ class _Planner:
             if len(list(node.find_all(*AGGREGATES))) > 1 or len(argument) != 1 or function.expressions:
                 raise RefusedError(f"--measure {term.text}: an aggregate takes one value, and no other aggregate.")
             table = measured_table(function, self._routes)
-            fact, own = self._facts.setdefault(table, (Fact(table, self._routes, self._relation, self._through), []))
+            fact, own = self._facts.setdefault(
+                table, (Fact(table, self._routes, self._relation, self._through, self._whole), [])
+            )
             value: Expression | None = fact.bind(
                 argument[0], is_amount=isinstance(function, exp.Sum | exp.Avg), may_fan_out=False
             )
