@@ -42,7 +42,7 @@ def query(schema: str, as_of: str | None, as_sql: bool, style: str, **question: 
     from uss_dagster.settings.schema import Question
 
     project = open_project()
-    asked = prepare(project, schema, Question.model_validate(question), as_of)
+    asked = prepare(project, schema, Question.model_validate(question), as_of, is_run=not as_sql)
     if as_sql:
         click.echo(project.engine.render(asked.plan.query, pretty=True))
         return

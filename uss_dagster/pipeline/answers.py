@@ -54,11 +54,11 @@ def query(
     return pa.table({c.name: pa.array([row[at] for row in rows], _arrow_type(c.type)) for at, c in enumerate(columns)})
 
 
-def prepare(project: Project, typed: str, question: Question, as_of: str | None) -> Asked:
+def prepare(project: Project, typed: str, question: Question, as_of: str | None, *, is_run: bool = True) -> Asked:
     """Plan the question, and log its paths and warnings."""
     schema = project.schema(typed)
     if as_of is None:
-        asked = ask(schema, project.star(schema), question)
+        asked = ask(schema, project.star(schema), question, project.engine if is_run else None)
     else:
         history, _ = read_manifest(project.lake, HISTORY, schema)
         asked = ask_as_of(project.engine, schema, history, question, parse_time(as_of, "--as-of"))

@@ -5,6 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from sqlglot import exp
+
 from uss_dagster.engines import sql
 from uss_dagster.engines.protocol import Engine, Inputs
 from uss_dagster.errors import UssError, counted
@@ -47,14 +49,31 @@ def star_graph(schema: str, star: Manifest) -> KeyGraph:
     return replace(star.graph, tables=tuple(tables))
 
 
-def ask(schema: str, star: Manifest, question: Question) -> Asked:
+def ask(schema: str, star: Manifest, question: Question, engine: Engine | None = None) -> Asked:
+    """With an engine, the plan relies on today's rows, to be faster. Without, it stays right for any."""
     graph = star_graph(schema, star)
+    plan = plan_on_silver(schema, graph, question)
+    inputs = {key: star.tables[key[1]] for key in sql.tables_read(plan.query)}
+    if engine and any(stored.is_large for stored in inputs.values()):
+        whole = _whole_keys(engine, schema, star, list(plan.followed), inputs)
+        plan = plan_on_silver(schema, graph, question, whole)
+    return Asked(plan, inputs)
+
+
+def _whole_keys(engine: Engine, schema: str, star: Manifest, keys: list[ForeignKey], inputs: Inputs) -> set[ForeignKey]:
+    """Those without orphans or NULLs. Parquet's statistics tell of NULLs, so that costs little."""
     orphaned = {finding.subject for findings in star.findings.values() for finding in findings}
+    keys = [key for key in keys if str(key) not in orphaned]
     # After a table was built without the bridge, the keys that reference it may not have been checked.
-    is_checked = all(star.tables[name].version == version for name, version in star.tables[BRIDGE].inputs.items())
-    whole = {key for key in graph.foreign_keys if is_checked and str(key) not in orphaned}
-    plan = plan_on_silver(schema, graph, question, whole)
-    return Asked(plan, {key: star.tables[key[1]] for key in sql.tables_read(plan.query)})
+    if not keys or any(star.tables[name].version != version for name, version in star.tables[BRIDGE].inputs.items()):
+        return set()
+    counts = [
+        sql.select([sql.number(at), sql.count_rows()], sql.table(sql_schema(SILVER, schema), key.table)).where(
+            exp.or_(*(sql.is_null(sql.column(name)) for name in key.columns))
+        )
+        for at, key in enumerate(keys)
+    ]
+    return {keys[at] for at, nulls in engine.fetch(sql.union_all(counts), inputs) if not nulls}
 
 
 def ask_as_of(engine: Engine, schema: str, history: Manifest, question: Question, at: datetime) -> Asked:

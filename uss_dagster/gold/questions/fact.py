@@ -50,7 +50,7 @@ class Fact:
     def __init__(
         self, table: str, routes: Routes, relation: Relation, through: Sequence[str], whole: Collection[ForeignKey]
     ) -> None:
-        """`whole` are the foreign keys that are known to have no orphans."""
+        """`whole` are the foreign keys of which every row is known to find its target."""
         self._whole = whole
         self.table = routes.graph.by_name[table]
         self.paths: dict[str, None] = {}
@@ -162,15 +162,12 @@ class Fact:
             hops = (f"({', '.join(key.columns)}) -> {key.target}" for key in keys)
             self._descriptions[alias] = self._descriptions[start] + "".join(hops)
             self._add(keys[-1].target, alias, short or keys[-1], holder, alias)
-            if short and (others := [name for name in keys[-2].columns if name not in short.columns]):
-                # With a NULL in any of its columns, the first key leads nowhere.
-                first = self._joins[-1].args["on"].find(exp.EQ).this
-                is_whole = exp.and_(*(exp.not_(sql.is_null(column(name, holder))) for name in others))
-                first.replace(sql.when(is_whole, first.copy()))
+            if start == self.table.name and all(key in self._whole for key in keys):
+                self._joins[-1].set("side", None)  # It loses no row, and the engine is free to reorder it.
         return self._aliases[start, path]
 
     def _shortcut(self, first: ForeignKey, second: ForeignKey) -> ForeignKey | None:
-        """One key for two, where the first has no orphans and holds the second's values itself."""
+        """One key for two, where the first is whole and holds the second's values itself."""
         own = dict(zip(first.target_columns, first.columns, strict=True))
         if first not in self._whole or not own.keys() >= set(second.columns):
             return None
