@@ -1,5 +1,6 @@
 """Expected failures. Each message names the cause and the remedy, and holds no secret."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -87,3 +88,12 @@ def counted(count: int, noun: str) -> str:
     ('1 row', '1,200 rows')
     """
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def without_passwords(text: str) -> str:
+    """For a message that may quote an argument.
+
+    >>> without_passwords("no schema postgresql://me:s3cret@db/x")
+    'no schema postgresql://me:...@db/x'
+    """
+    return re.sub(r"(://[^\s:/@]*:)\S*(?=@)|(\bpassword=)\S+", r"\1\2...", text)

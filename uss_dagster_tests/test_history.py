@@ -228,3 +228,14 @@ def test_through_dagster(site, database):
     shown = materialized(result)[f"history/{site.schema}/t"].metadata
     assert [shown[name].value for name in ("inserted", "changed", "deleted", "unchanged")] == [0, 1, 0, 2]
     assert [each.passed for each in result.get_asset_check_evaluations() if each.check_name == "versions"] == [True]
+
+
+def test_names_outlast_all_but_the_history(site, database):
+    database("""CREATE TABLE t (id int PRIMARY KEY, "Qty" int); INSERT INTO t VALUES (1, 5)""")
+    site.source(database).configure(history=True).load()
+    database("ALTER TABLE t ADD qty int DEFAULT 700")
+    site.load()
+    for layer in ("bronze", "silver"):
+        shutil.rmtree(site.lake.url(layer))
+    assert site.load() == {"t": (0, 0, 0, 1)}
+    assert site.rows("SELECT qty FROM {history}.t") == [(5,), (5,)]

@@ -228,3 +228,30 @@ def test_what_is_excluded_stays_out_of_bronze(site):
     drop(drop(site, "t.csv", "id,pin\n1,03/04/2024\n"), "secrets.csv", "").configure(exclude=["t.pin", "sec*"]).build()
 
     assert (table(site), set(site.manifest("bronze").tables)) == ([(1,)], {"t", "_loads"})
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"t.csv": 'id,tags,weight\n1,"3,7",1.250\n2,4,2.125\n'}, "weight has numbers like 1.234"),
+        ({"t/us.csv": 'id,amt\n1,"1,250"\n', "t/de.csv": "id;amt\n2;3,50\n"}, "amt has numbers like 1,234"),
+        ({"t.csv": 'id, name\n1, "Bob\n2, Al\n'}, "line 2 has a quote"),
+        ({"t.csv": "Name, Vorname;Ort\nMeier, Hans;Bonn\n"}, "delimiter"),
+        ({"31012024/t.csv": "n\n1\n", "01022024/t.csv": "n\n2\n"}, "newest is unclear"),
+        ({"t/M\udce4rz.csv": "n\n1\n"}, "not UTF-8"),
+    ],
+)
+def test_what_has_two_readings_is_refused(site, files, message):
+    for path, text in files.items():
+        site.put(path, text, "landing")
+    with pytest.raises(UssError, match=message):
+        site.build()
+
+
+def test_an_index_without_a_name_a_title_of_two_cells_and_short_years(site):
+    site.put("a.csv", ",name\nDE,Germany\nFR,France\n", "landing")
+    site.put("b.csv", "Report,Staff\n\nname,city,role\nAl,Bonn,dev\n", "landing")
+    site.put("c.csv", "id,born\n1,15-MAR-55\n", "landing")
+    assert "1969 to 2068" in site.build().warnings
+    assert site.rows("FROM {bronze}.a") == [("DE", "Germany"), ("FR", "France")]
+    assert site.rows("SELECT city FROM {bronze}.b") == [("Bonn",)]

@@ -7,6 +7,7 @@ import yaml
 
 from uss_dagster import build_definitions
 from uss_dagster.errors import UssError
+from uss_dagster.gold.migration.script import read_script
 from uss_dagster.pipeline.gold import build_gold
 from uss_dagster.pipeline.migration import migrate
 from uss_dagster_tests.support.reports import REPORTS, write_files
@@ -17,13 +18,11 @@ def plain(rows):
     return [tuple(round(float(v), 2) + 0 if isinstance(v, int | float | Decimal) else v for v in row) for row in rows]
 
 
-def translate(site, text, dialect="teradata", mapping=None):
+def translate(site, text, dialect="teradata", folder="old"):
     """The first statement of one file."""
-    write_files(site.folder / "old", {"a.sql": text})
+    write_files(site.folder / folder, {"a.sql": text})
     with site.project() as project:
-        return migrate(project, site.schema, site.folder / "old", dialect, site.folder / "new", mapping).files["a.sql"][
-            0
-        ]
+        return migrate(project, site.schema, site.folder / folder, dialect, site.folder / "new", None).files["a.sql"][0]
 
 
 def command(site, *options, status=0):
@@ -97,6 +96,11 @@ def test_warnings_are_given_where_they_are_due(shop):
         f"SEL SUM(l.amount), SUM(l.amount * o.id) {joined}": None,
         f"SEL {total} FROM orders o JOIN (SEL DISTINCT order_id FROM lines) l ON l.order_id = o.id": None,
         "SEL SUM(amount) FROM lines JOIN (SEL id AS n FROM orders) o ON n = order_id": None,
+        f"SEL SUM(o.id + l.amount) {joined}": "may repeat",
+        f"SEL {total} {joined.replace('JOIN', 'LEFT JOIN')} WHERE l.order_id IS NULL": None,
+        f"SEL {total} FROM orders o JOIN (SEL order_id, ROW_NUMBER() OVER (PARTITION BY order_id ORDER BY id) n "
+        "FROM lines) l ON l.order_id = o.id AND n = 1": None,
+        ".SET RETLIMIT 5\nSEL id FROM orders": "RETLIMIT",
         "SEL city FROM orders GROUP BY 1": "trailing spaces",
         "SEL COUNT(DISTINCT city) FROM orders": "trailing spaces",
         "SEL 'n' || id FROM orders": "FORMAT",
@@ -176,7 +180,8 @@ def test_sql_files_are_assets_that_fail_alone(shop):
         "b.sql": "SELECT max(total) AS top FROM a",
         "bad.sql": "SELECT (",
         "after.sql": "FROM bad",
-        "loop.sql": "FROM loop",
+        "loop.sql": "FROM back",
+        "back.sql": "FROM loop",
     }
     write_files(shop.folder / "new", files)
     result = run(build_definitions(shop.configure(gold_sql="new").file))
@@ -203,3 +208,38 @@ def test_migrated_files_build_on_each_engine(northwind):
                 list(build_gold(project, northwind.schema, ["gone"]))
     finally:
         northwind.configure(gold_sql=None)
+
+
+def test_rarer_phrases(northwind):
+    meanings = {
+        "SEL INSTR('a-b-c', '-', -1), INSTR('a', '-', -1), OREPLACE('abc', 'b', NULL)": (4, 0, "ac"),
+        "SEL MONTHS_BETWEEN(DATE '1998-01-01', DATE '1996-07-01') / 12, FLOOR(11.61) / 2": (1.5, 5.5),
+        "SEL (DATE '1998-01-01' - DATE '1997-12-30') DAY(4), (DATE '1998-01-01' - DATE '1997-12-30') MONTH(4)": (2, 1),
+        "SEL MAX(EXTRACT(YEAR FROM COALESCE(shipped_date, '9999-12-31'))), SUM(DECODE(ship_via, 1, 1, 0)) / 7 "
+        "FROM orders": (9999, 249 // 7),
+        "WITH b AS (SEL UNIQUE n FROM a), a AS (SEL ' 12' AS n FROM region) SEL CAST(n AS INTEGER) FROM b": (12,),
+    }
+    for text, expected in meanings.items():
+        found = translate(northwind, text, folder="phrases")
+        assert not found.error, text
+        assert plain(northwind.rows(found.new_sql)) == [expected]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ".LOGON dw/me,\n\nSECRET;\nSEL a, b",
+        ".LOGON\ndw/me\nSECRET\nSEL a, b",
+        ".LOGON dw/me\n\nmy SECRET -- pw\nSEL a, b",
+        ".LOGON dw/me,SECRET; SEL a, b",
+        ".LOGON dw/me,SECRET /* and\n so */\nSEL a, b",
+        "LOGON me,SECRET;\nSEL a, b",
+        "-- LOGON ${HOST}/me,SECRET\nSEL a, b",
+        "/* .LOGON dw/me,SECRET */ SEL a -- see the .logon file,\n, b",
+        ".SET RTITLE 'Sales ' -\n'by region'\n* .LOGON dw/me,SECRET\nSEL a, b",
+    ],
+)
+def test_a_password_goes_and_the_query_stays(text):
+    script = read_script(text, "teradata")
+    assert ("SECRET" in script.text, script.text.count("\n")) == (False, text.count("\n"))
+    assert [[token.text for token in each.tokens] for each in script.statements] == [["SEL", "a", ",", "b"]]

@@ -1,10 +1,12 @@
 """Parquet that someone else put under bronze."""
 
+import io
 import uuid
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from uss_dagster import UssError
@@ -108,3 +110,12 @@ def test_a_table_has_one_origin(site, database):
 
     with pytest.raises(UssError, match="both from the database and from files"):
         site.source(database).build()
+
+
+def test_a_newer_codec_and_fields_with_other_capitals(any_site):
+    buffer = io.BytesIO()
+    pq.write_table(pa.table({"id": [1]}), buffer, compression="brotli")
+    any_site.put("a/data.parquet", buffer.getvalue())
+    any_site.parquet("b", address=[{"Änderung": "y"}])
+    any_site.build()
+    assert any_site.rows('SELECT id, address."Änderung" FROM {silver}.a, {silver}.b') == [(1, "y")]

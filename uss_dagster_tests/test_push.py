@@ -18,7 +18,8 @@ CREATE TABLE odd (n numeric, huge numeric, r real, f float8, d date, z timestamp
 ODD_ROWS = r"""
 WITH h AS (INSERT INTO hen (id, egg) OVERRIDING SYSTEM VALUE VALUES (7, 1)) INSERT INTO egg VALUES (1, 7);
 INSERT INTO odd VALUES
- (100, 1e40, 0.1, 'NaN', 'infinity', '2024-03-31 01:30:00.123456+02', '-1 day', '{"a": [1]}', '{{1},{NULL}}', '\x00ff',
+ (100, 1e40, 1.2345678, 'NaN', 'infinity', '2024-03-31 01:30:00.123456+02', '-1 day',
+  '{"a": [1]}', '{{1},{NULL}}', '\x00ff',
   'a', 1.5, 'a', E'\\N\t\n\\.', true),
  (12345678901234567.891, 1, '-Infinity', 1e-300, '0044-03-15 BC', '0001-01-01 10:00 BC',
   NULL, '"x"', '{}', '', '', 0, 'b', '', false),
@@ -104,3 +105,21 @@ def test_what_the_lake_lacks_is_reported(site, database, target):
     said = extracted(site.configure(exclude="t.secret"), database).uss("push", site.schema, target.url).stderr
     assert "1 value that was NaN" in said
     assert "secret is excluded" in said
+
+
+def test_a_stranger_of_the_same_name_and_hidden_rows_are_left_alone(site, database, target):
+    database(
+        "CREATE SCHEMA s; CREATE TABLE s.t (id int PRIMARY KEY); CREATE TABLE s.notes (x int);"
+        "INSERT INTO s.t VALUES (1)"
+    )
+    role, url = target.role("s3cret")
+    target(f"""CREATE SCHEMA s; CREATE TABLE s.t (id int PRIMARY KEY); CREATE TABLE notes AS SELECT 1 AS x;
+        GRANT USAGE ON SCHEMA s TO {role}; GRANT ALL ON s.t, notes TO {role}""")
+    site.source(database, schemas="s").build()
+    site.uss("push", site.schema, url, "--mode", "truncate", "--yes")
+    target(f"""CREATE TABLE hidden (id int REFERENCES s.t ON DELETE CASCADE); INSERT INTO hidden VALUES (1);
+        ALTER TABLE hidden ENABLE ROW LEVEL SECURITY; GRANT SELECT ON hidden TO {role}""")
+    assert "row-level security" in site.uss("push", site.schema, url, "--mode", "delete", "--yes", status=1).stderr
+    assert target("SELECT * FROM notes, hidden") == [(1, 1)]
+    for arguments in ((url, site.schema), (site.schema, "x", url)):
+        assert "s3cret" not in site.uss("push", *arguments, status=2).stderr

@@ -9,10 +9,20 @@ import sys
 import click
 
 from uss_dagster.cli import asking, building, migrating, reading, subsetting
-from uss_dagster.errors import UssError
+from uss_dagster.errors import UssError, without_passwords
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            if without_passwords(error.message) == error.message:
+                raise
+            raise click.UsageError(without_passwords(error.format_message()), error.ctx) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="uss-dagster")
 def uss() -> None:
     """Build and read Unified Star Schemas.

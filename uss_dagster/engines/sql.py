@@ -34,6 +34,7 @@ class Function(StrEnum):
     JOINED = "uss_joined"  # an array of text without NULLs, as its length, and then `|` before each element
     MAP_VALUE = "uss_map_value"  # (map, key)
     LOCAL_DAY = "uss_local_day"  # (a timestamp in UTC, a time zone)
+    LOCAL_TIME = "uss_local_time"  # the same
     WEEKDAY = "uss_weekday"  # Monday is 1
     DAYS_LATER = "uss_days_later"  # (date, number)
 

@@ -100,7 +100,8 @@ def read_sql_folder(folder: Path, schema: str, dialect: str) -> dict[str, SqlFil
                 or query.find(exp.Into, exp.DML)
             ):
                 raise UssError("it must hold one query, and nothing that writes.")
-            _locate_tables(query, schema, names)
+            _locate_tables(query, schema, [each for each in names if each != name])
+            _name_columns(query)
             file.query, file.reads = query, sql.tables_read(query)
         except UssError as error:
             line = f", line {error.line}" if isinstance(error, SqlError) and error.line else ""
@@ -123,3 +124,10 @@ def _locate_tables(query: exp.Query, schema: str, siblings: list[str]) -> None:
     for column in query.find_all(exp.Column):
         column.set("db", None)
         column.set("catalog", None)
+
+
+def _name_columns(query: exp.Query) -> None:
+    """Each engine would make up another name."""
+    for position, item in enumerate(list(query.selects), 1):
+        if not isinstance(item, exp.Alias | exp.Column | exp.Dot | exp.Star):
+            item.replace(sql.named(item.copy(), f"column_{position}"))

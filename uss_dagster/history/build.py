@@ -74,7 +74,11 @@ class HistoryBuild:
         epoch, epochs = self._epoch(moment, bronze, tables), before.epochs
         if not epochs or replace(epochs[-1], since=moment) != epoch:
             epochs += (epoch,)
-        self._layer.commit(replace(before, tables=stored, loaded=moment, extracted=bronze.loaded, epochs=epochs))
+        self._layer.commit(
+            replace(
+                before, tables=stored, names=self._model.names, loaded=moment, extracted=bronze.loaded, epochs=epochs
+            )
+        )
         self._warn_of_exclusions()
         return loaded
 
@@ -91,6 +95,15 @@ class HistoryBuild:
             )
 
     def _load(self, table: Table, bronze: Stored, at: datetime, allow_empty: bool) -> Loaded:
+        ignored = self._ignored(table)
+        stored, counts = TableLoad(self._engine, self._layer, table, bronze, at).run(ignored, allow_empty=allow_empty)
+        found = faults(self._engine, stored)
+        if any(found.values()):
+            shown = ", ".join(f"{count:,} {fault}" for fault, count in found.items())
+            raise UssError(f"The history of {table.name} would have {shown}. If its files were changed, restore them.")
+        return Loaded(stored, counts, found)
+
+    def _ignored(self, table: Table) -> set[str]:
         setting = f"tables.{table.name}.history.ignore"
         try:
             typed = self._entry.table(table.name, table.original).history.ignore
@@ -99,12 +112,7 @@ class HistoryBuild:
             raise SettingsError(f"{setting}: {error}") from None
         if ignored.intersection(table.primary_key) or len(ignored) == len(table.columns):
             raise SettingsError(f"{setting} takes away what tells its rows apart. Keep the key, or some column.")
-        stored, counts = TableLoad(self._engine, self._layer, table, bronze, at).run(ignored, allow_empty=allow_empty)
-        found = faults(self._engine, stored)
-        if any(found.values()):
-            shown = ", ".join(f"{count:,} {fault}" for fault, count in found.items())
-            raise UssError(f"The history of {table.name} would have {shown}. If its files were changed, restore them.")
-        return Loaded(stored, counts, found)
+        return ignored
 
     def _epoch(self, since: datetime, bronze: Manifest, kept: list[Table]) -> Epoch:
         names = tuple(table.name for table in kept)
@@ -112,7 +120,8 @@ class HistoryBuild:
             replace(t, columns=bronze.tables[t.name].columns) if t.name in names else t
             for t in self._model.graph.tables
         )
-        return Epoch(since, replace(self._model.graph, tables=tuple(tables)), names)
+        ignored = sorted(f"{table.name}.{name}" for table in kept for name in self._ignored(table))
+        return Epoch(since, replace(self._model.graph, tables=tuple(tables)), names, tuple(ignored))
 
     def _warn_of_exclusions(self) -> None:
         manifest = self._layer.manifest

@@ -24,6 +24,7 @@ class Moment:
         self._history = history
         self._at = at
         self._epoch = [epoch for epoch in history.epochs if epoch.since <= at][-1]
+        self.ignored = self._epoch.ignored
         self.graph = replace(self._epoch.graph, tables=tuple(map(self._table, self._epoch.graph.tables)))
 
     def relation(self, table: str, alias: str) -> Expression:

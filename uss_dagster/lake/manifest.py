@@ -111,13 +111,15 @@ class Epoch:
     since: datetime
     graph: KeyGraph
     kept: tuple[str, ...]
+    # As table.column.
+    ignored: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Manifest:
     tables: dict[str, Stored] = field(default_factory=dict)
     spares: tuple[Spare, ...] = ()
-    # Bronze only: a copy of the model's names, so that they outlast the deletion of silver.
+    # Bronze and history: a copy of the model's names, so that they outlast the deletion of silver.
     names: tuple[GivenName, ...] = ()
     # Bronze only: a hash that tells its source database from others, and of a subset, the schema that it is cut from.
     database: str = ""

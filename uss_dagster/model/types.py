@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import struct
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -74,3 +76,16 @@ TEXT = DataType("varchar")
 BINARY = DataType("varbinary")
 DATE = DataType("date")
 TIMESTAMP = DataType("timestamp")
+
+
+def shortest_real(value: float) -> float:
+    """A real that was widened to a double, without the digits that this added.
+
+    >>> shortest_real(0.10000000149011612)
+    0.1
+    """
+    for digits in range(6, 10):
+        with suppress(OverflowError):
+            if struct.pack("f", short := float(f"{value:.{digits}g}")) == struct.pack("f", value):
+                return short
+    return value

@@ -67,7 +67,7 @@ def materialized(key: dg.AssetKey, version: str, shown: metadata.Metadata) -> Re
 
 
 def spec(key: dg.AssetKey, deps: Sequence[dg.AssetKey], description: str, kind: str) -> dg.AssetSpec:
-    group = sql_schema(SILVER if key.path[0] == MODEL else key.path[0], key.path[1])
+    group = sql_schema(BRONZE if key.path[0] == MODEL else key.path[0], key.path[1])
     # Dagster takes an asset without a code version for one whose code changes with every run.
     return dg.AssetSpec(
         key, deps=deps, description=description, group_name=group, kinds={kind}, skippable=True, code_version="1"

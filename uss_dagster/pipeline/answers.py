@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from datetime import date
 from typing import TYPE_CHECKING
 
-from uss_dagster.errors import SettingsError
+from uss_dagster.errors import SettingsError, UssError
 from uss_dagster.gold.questions.asking import Asked, ask, ask_as_of
 from uss_dagster.lake.manifest import HISTORY, read_manifest
 from uss_dagster.model.types import DataType
@@ -51,7 +51,13 @@ def query(
         asked = prepare(project, schema, Question.model_validate(given), None if as_of is None else str(as_of))
         columns = project.engine.describe(asked.plan.query, asked.inputs)
         rows = project.engine.fetch(asked.plan.query, asked.inputs)
-    return pa.table({c.name: pa.array([row[at] for row in rows], _arrow_type(c.type)) for at, c in enumerate(columns)})
+    arrays = {}
+    for at, column in enumerate(columns):
+        try:
+            arrays[column.name] = pa.array([row[at] for row in rows], _arrow_type(column.type))
+        except (OverflowError, pa.ArrowException):
+            raise UssError(f"{column.name} does not fit Arrow's {column.type}. Cast it to a decimal or text.") from None
+    return pa.table(arrays)
 
 
 def prepare(project: Project, typed: str, question: Question, as_of: str | None, *, is_run: bool = True) -> Asked:

@@ -2,18 +2,19 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, fields, replace
 
 from uss_dagster.errors import UnavailableError, UnsetVariableError, UssError, listing, suggestion, together
-from uss_dagster.lake.manifest import BRONZE, LANDING, read_manifest
+from uss_dagster.lake.documents import FormatError
+from uss_dagster.lake.manifest import BRONZE, HISTORY, LANDING, Manifest, read_manifest
 from uss_dagster.lake.models import saved_model
 from uss_dagster.lake.protocol import File, Lake
 from uss_dagster.model.assemble import Rules, assemble
 from uss_dagster.model.found import FoundTable
 from uss_dagster.model.keyfile import KeyFile, parse_keys
 from uss_dagster.model.names import plain_name
-from uss_dagster.model.schema import SchemaModel
+from uss_dagster.model.schema import GivenName, SchemaModel
 from uss_dagster.pipeline.project import Project
 from uss_dagster.settings.lino import read_key_file
 from uss_dagster.settings.load import decode_text
@@ -58,6 +59,9 @@ def discover(
     root, files = schema_files(project.lake, BRONZE, schema)
     key_files = list(map(read_key_file, entry.keys))
     drops = dropped_files(project.lake, schema).get(schema, [])
+    for file in (*files, *(drop.file for drop in drops)):
+        if (shown := file.path.encode(errors="replace").decode()) != file.path:
+            raise UssError(f"The name of {shown} is not UTF-8. Rename the file.")
     key_files += _key_files_in(project.lake, [*files, *(drop.file for drop in drops)])
     with ExitStack() as opened:
         sources: list[Source] = []
@@ -103,8 +107,7 @@ def discover(
                 f"{project.lake.url(f'{LANDING}/{schema}')}/, or Parquet files in {project.lake.url(root)}/<table>/."
             )
         _refuse_two_origins(schema, found)
-        earlier = bronze if bronze.subset_of else saved_model(project.lake, schema) or bronze
-        model = assemble(schema, found, key_files, rules, earlier.names)
+        model = assemble(schema, found, key_files, rules, _earlier_names(project.lake, schema, bronze))
         names = {plain_name(name) for table in model.graph.tables for name in (table.name, table.original)}
         unknown = (name for name in entry.tables if plain_name(name) not in names)
         warnings += [f"tables: there is no table {name}. {suggestion(name, names)}" for name in unknown]
@@ -127,6 +130,14 @@ def _key_files_in(lake: Lake, files: Sequence[File]) -> Iterator[KeyFile]:
     for file in files:
         if is_key_file(file) and (document := lake.read(file.path)):
             yield parse_keys(decode_text(document.data, lake.url(file.path)), file.path)
+
+
+def _earlier_names(lake: Lake, schema: str, bronze: Manifest) -> Sequence[GivenName]:
+    """A history needs its names to stay, also when all else has been deleted."""
+    names = (bronze if bronze.subset_of else saved_model(lake, schema) or bronze).names
+    with suppress(FormatError):
+        return names or read_manifest(lake, HISTORY, schema)[0].names
+    return names
 
 
 def _refuse_two_origins(schema: str, found: Sequence[FoundTable]) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 from uss_dagster.engines.duckdb.engine import DuckDBEngine
 from uss_dagster.engines.duckdb.session import Limits, Session
 from uss_dagster.engines.protocol import Engine
-from uss_dagster.errors import SettingsError, UssError, suggestion
+from uss_dagster.errors import SettingsError, UssError, suggestion, without_passwords
 from uss_dagster.lake.documents import FormatError
 from uss_dagster.lake.folder import FolderLake
 from uss_dagster.lake.manifest import BRONZE, HISTORY, SILVER, Manifest, read_manifest
@@ -110,7 +110,7 @@ class Project:
         if name in self.settings.schemas or name in built or name in (known := self.schemas()):
             return name
         advice = suggestion(typed, known) if known else "Name one under `schemas` in uss.yaml, or try `uss demo`."
-        raise SettingsError(f"There is no schema {typed}. {advice}")
+        raise SettingsError(f"There is no schema {without_passwords(typed)}. {advice}")
 
     def star(self, schema: str) -> Manifest:
         """The schema's published star."""

@@ -22,7 +22,6 @@ from uss_dagster.subset.push.batches import Batch
 from uss_dagster.subset.push.loading import Load
 from uss_dagster.subset.push.reading import Lines, from_lake
 from uss_dagster.subset.push.target import Target
-from uss_dagster.subset.route import named_keys
 from uss_dagster.subset.values import json_objects
 
 
@@ -68,7 +67,7 @@ def _sources(project: Project, schema: str) -> Iterator[str]:
 def _batches(project: Project, schema: str, asked: Push, target: Target, spool: Path) -> list[Batch]:
     if not asked.file:
         return list(from_lake(project.engine, take_stock(project, schema), target, spool, may_cut=asked.autotruncate))
-    graph = named_keys(current_model(project, schema).graph)
+    graph = current_model(project, schema).graph
     try:
         start = qualified_table(asked.start or "", graph.tables)
     except UssError as error:

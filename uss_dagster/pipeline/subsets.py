@@ -25,6 +25,7 @@ from uss_dagster.subset.nesting import nested_lines
 from uss_dagster.subset.route import Route, default_route, named_keys
 from uss_dagster.subset.saving import save
 from uss_dagster.subset.start import Start, start_rows
+from uss_dagster.subset.values import warn_of_losses
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,8 @@ class Subset:
 
     def lines(self) -> Iterator[str]:
         with self._cut() as (bench, closure, start):
+            for name in closure.rows:
+                warn_of_losses(name, closure.lost(name))
             yield from nested_lines(bench, self.route, closure, start)
 
     def save(self, typed: str) -> dict[str, int]:

@@ -14,7 +14,7 @@ from uss_dagster.engines.protocol import Engine
 from uss_dagster.engines.sql import Expression, call, cast, column, named, select
 from uss_dagster.lake.stock import Stock
 from uss_dagster.model.schema import Column, Table
-from uss_dagster.model.types import TEXT
+from uss_dagster.model.types import DOUBLE, TEXT, shortest_real
 
 # Within Trino's limit of stages.
 COLUMNS_PER_QUERY = 10
@@ -41,7 +41,9 @@ class Profile:
 
     def shown(self, *, values: bool) -> dict[str, object]:
         counts = {"count": self.count, "nulls": self.nulls, "empties": self.empties, "distinct": self.distinct}
-        ends = (float(end) if end and self.column.type.is_float else end for end in (self.least, self.most))
+        ends = (
+            shortest_real(end) if end and self.column.type.kind == "real" else end for end in (self.least, self.most)
+        )
         seen = dict(zip(("min", "max", "samples"), (*ends, self.samples), strict=True)) if values else {}
         return {"type": str(self.column.type), **counts, "lengths": self.lengths, **seen}
 
@@ -81,7 +83,8 @@ def _totals(of: Column) -> list[Expression]:
     ends: list[Expression] = [exp.Null(), exp.Null()]
     if not (of.type.children or of.type.kind == "varbinary" or of.equality == "number"):
         ends = [end(this=value.copy()) for end in (exp.Min, exp.Max)]
-        ends = [_shown(end, of) if of.type.is_temporal or of.type.kind in ("varchar", "real") else end for end in ends]
+        ends = [_shown(end, of) if of.type.is_temporal or of.type == TEXT else end for end in ends]
+        ends = [cast(end, DOUBLE) if of.type.is_float else end for end in ends]
     return [
         exp.Count(this=value),
         exp.Count(this=sql.when(is_blank, sql.number(1))),

@@ -75,6 +75,14 @@ class Closure:
             if needed > present:
                 yield f"The subset has orphans: it lacks {counted(needed - present, 'row')} that {key} needs."
 
+    def lost(self, name: str) -> dict[str, int]:
+        """For each column, at most how many of these rows' values the lake could not keep."""
+        lost = self._bench.stock.tables[name].lost
+        counts = [exp.Count(this=column(each)) for each in lost]
+        [filled] = self._bench.fetch(select(counts, self._own(name))) if lost else [()]
+        nulls = (self.rows[name].rows - count for count in filled)
+        return {each: min(lost[each], count) for each, count in zip(lost, nulls, strict=True) if count}
+
     def _follow(self, steps: Sequence[Step]) -> None:
         pending, rounds = {step for step in steps if step.source in self.rows}, Counter[Step]()
         rank = {name: at for at, name in enumerate(_sources_first(steps))}

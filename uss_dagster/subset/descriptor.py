@@ -87,16 +87,13 @@ def _steps(relation: _Relation, graph: KeyGraph) -> Iterator[Step]:
     parent, child = relation.parent, relation.child
     if not (parent.lookup or child.lookup):
         return
-    key = next((key for key in graph.foreign_keys if key.name.lower() == relation.name.lower()), None)
     names = [qualified_table(side.name, graph.tables).name for side in (child, parent)]
-    if key is None or {key.table, key.target} != set(names):
-        keys = [each for each in graph.foreign_keys if {each.table, each.target} == set(names)]
-        if len(keys) != 1:
-            advice = suggestion(relation.name, (each.name for each in keys))
-            raise UssError(
-                f"no foreign key between its tables has that name. {advice} relations.yaml goes under `keys`."
-            )
-        [key] = keys
+    keys = [each for each in graph.foreign_keys if {each.table, each.target} == set(names)]
+    found = [each for each in keys if each.name.lower() == relation.name.lower()] or keys
+    if len(found) != 1:
+        advice = suggestion(relation.name, (each.name for each in keys))
+        raise UssError(f"no foreign key between its tables has that name. {advice} relations.yaml goes under `keys`.")
+    [key] = found
     if key.table != names[0]:
         parent, child = child, parent
     for side, table, is_down in ((child, key.table, True), (parent, key.target, False)):

@@ -5,13 +5,14 @@ import struct
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from pathlib import Path
+from uuid import UUID
 
 from uss_dagster.errors import SettingsError, UssError
 from uss_dagster.model.schema import Column, Table
 from uss_dagster.model.spelling import column_named
 from uss_dagster.settings.load import read_text
 from uss_dagster.settings.values import parse_time
-from uss_dagster.subset.values import json_objects
+from uss_dagster.subset.values import INFINITIES, json_objects
 
 # For each set of columns, the texts of its lines.
 Filters = dict[tuple[Column, ...], list[str]]
@@ -63,10 +64,13 @@ def _text(text: str, column: Column) -> str:
         digits = format(Decimal(text.strip()) or Decimal(0), "f")
         return digits.rstrip("0").rstrip(".") if "." in digits else digits
     if column.type.is_temporal:
-        moment = parse_time(text, "").isoformat(" ", "microseconds")
+        endless = {word: f"{day} 00:00:00.000000" for day, word in INFINITIES.items()}
+        moment = endless.get(text.lower()) or parse_time(text, "").isoformat(" ", "microseconds")
         return moment.removesuffix(" 00:00:00.000000") if kind == "date" else moment
     if kind == "boolean":
         return {"t": "true", "true": "true", "1": "true", "f": "false", "false": "false", "0": "false"}[text.lower()]
+    if column.source_type == "uuid":
+        return str(UUID(text))
     if kind == "varbinary":
         return base64.b64decode(text, validate=True).hex().upper()
     text = {"padded": text.rstrip(" "), "caseless": text.lower()}.get(column.equality, text)

@@ -50,15 +50,16 @@ class Route:
 
 
 def named_keys(graph: KeyGraph) -> KeyGraph:
-    """Each foreign key has a name of its own, which no column has. One whose values cannot match is left out."""
-    taken = {column.original for table in graph.tables for column in table.columns}
+    """Each foreign key has a name that is free in both its tables. One whose values cannot match is left out."""
+    taken = {table.name: {column.original for column in table.columns} for table in graph.tables}
     keys: list[ForeignKey] = []
     for key in graph.foreign_keys:
         if not type_problems(replace(graph, foreign_keys=(replace(key, unlinked=False),))):
-            plain = f"{key.table}_{'_'.join(key.columns)}_fkey"
+            plain, used = f"{key.table}_{'_'.join(key.columns)}_fkey", taken[key.table] | taken[key.target]
             options = (key.name, plain, f"{plain}_{key.target}", f"{plain}_{len(keys)}")
-            keys.append(replace(key, name=next(name for name in options if name and name not in taken)))
-            taken.add(keys[-1].name)
+            keys.append(replace(key, name=next(name for name in options if name and name not in used)))
+            for table in (key.table, key.target):
+                taken[table].add(keys[-1].name)
     return replace(graph, foreign_keys=tuple(keys))
 
 

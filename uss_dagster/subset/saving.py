@@ -27,7 +27,7 @@ def save(bench: Bench, route: Route, closure: Closure, bronze: Layer) -> None:
         if rows is None:
             return draft
         plan = sql.select(all_columns(table), bench.table(rows, table.name)).order_by(*in_order(table), copy=False)
-        return store(engine, bronze, replace(draft, lost=stock.tables[table.name].lost), plan, bench.inputs)
+        return store(engine, bronze, replace(draft, lost=closure.lost(table.name)), plan, bench.inputs)
 
     tasks = ((table.name, partial(write, table)) for table in tables)
     stored = run_each("Writing", tasks, engine.concurrency, engine.cancel).whole("The subset could not be written")

@@ -2,28 +2,31 @@
 
 import base64
 import json
+import logging
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
 from uss_dagster.engines import sql
 from uss_dagster.engines.encoding import value_text
 from uss_dagster.engines.sql import Expression
-from uss_dagster.errors import SettingsError
+from uss_dagster.errors import SettingsError, counted
 from uss_dagster.model.schema import Column
-from uss_dagster.model.types import TEXT
+from uss_dagster.model.types import DOUBLE, shortest_real
+
+log = logging.getLogger(__name__)
 
 # The days by which the lake holds PostgreSQL's infinities.
-_INFINITIES = {"99999-12-31": "infinity", "-4713-11-24": "-infinity"}
+INFINITIES = {"99999-12-31": "infinity", "-4713-11-24": "-infinity"}
 
 
 def fetched(column: Column) -> Expression:
-    """Python has no years beyond 1 to 9999, and would add digits to a real."""
+    """Python has no years beyond 1 to 9999, and Trino would send a real rounded."""
     value = sql.column(column.name)
     if column.type.is_temporal:
         return value_text(value, column)
-    return sql.cast(value, TEXT) if column.type.kind == "real" else value
+    return sql.cast(value, DOUBLE) if column.type.kind == "real" else value
 
 
 def reader(column: Column) -> Callable[[Any], object]:
@@ -32,7 +35,7 @@ def reader(column: Column) -> Callable[[Any], object]:
     def moment(text: str) -> str:
         day, _, time = text.partition(" ")
         clock = f"T{time.removesuffix('.000000')}{'Z' * column.zoned}" if time else ""
-        return _INFINITIES.get(day) or day + clock
+        return INFINITIES.get(day) or day + clock
 
     if column.type.is_temporal:
         return moment
@@ -41,7 +44,7 @@ def reader(column: Column) -> Callable[[Any], object]:
         return lambda value: Decimal(format(value, "f").rstrip("0").rstrip(".") or 0) if column.type.scale else value
     if column.type.kind == "varbinary":
         return lambda value: base64.b64encode(value).decode()
-    return float if column.type.is_float else lambda value: value
+    return shortest_real if column.type.kind == "real" else lambda value: value
 
 
 def json_text(value: object) -> str:
@@ -69,7 +72,7 @@ def json_objects(lines: Iterable[str], file: str) -> Iterator[tuple[str, dict[st
         if line.strip():
             place = f"{file}, line {number}"
             try:
-                found = json.loads(line, parse_float=Decimal)
+                found = json.loads(line, parse_float=Decimal, parse_constant=str)
             except ValueError:
                 found = None
             except RecursionError:
@@ -77,3 +80,8 @@ def json_objects(lines: Iterable[str], file: str) -> Iterator[tuple[str, dict[st
             if not isinstance(found, dict):
                 raise SettingsError(f'{place} is not one JSON object. Write one on each line, as in {{"id": 7}}.')
             yield place, found
+
+
+def warn_of_losses(table: str, lost: Mapping[str, int]) -> None:
+    for name, count in lost.items():
+        log.warning("%s.%s: the lake holds NULL for up to %s that was NaN.", table, name, counted(count, "value"))

@@ -31,6 +31,7 @@ FUNCTIONS: dict[str, str] = {
     Function.SORTED: "list_sort({0})",
     Function.JOINED: "array_to_string(list_prepend(CAST(len({0}) AS VARCHAR), {0}), '|')",
     Function.LOCAL_DAY: "CAST(timezone({1}, timezone('UTC', {0})) AS DATE)",
+    Function.LOCAL_TIME: "timezone({1}, timezone('UTC', {0}))",
     Function.WEEKDAY: "isodow({0})",
     Function.DAYS_LATER: "({0} + CAST({1} AS INTEGER))",
     Function.MAP_VALUE: "map_extract_value({0}, {1})",

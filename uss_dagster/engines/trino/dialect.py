@@ -32,6 +32,7 @@ FUNCTIONS: sql.Spellings = {
     Function.SORTED: "array_sort({0})",
     Function.JOINED: "array_join(ARRAY[CAST(cardinality({0}) AS VARCHAR)] || {0}, '|')",
     Function.LOCAL_DAY: "CAST(at_timezone(with_timezone({0}, 'UTC'), {1}) AS DATE)",
+    Function.LOCAL_TIME: "CAST(at_timezone(with_timezone({0}, 'UTC'), {1}) AS TIMESTAMP(6))",
     Function.WEEKDAY: "day_of_week({0})",
     Function.DAYS_LATER: "date_add('day', {1}, {0})",
     Function.MAP_VALUE: "element_at({0}, {1})",

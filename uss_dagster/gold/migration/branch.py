@@ -22,6 +22,9 @@ class Branch:
         if self._git("check-ref-format", "--branch", name, may_fail=True) != name:
             raise SettingsError(f"--branch: Git takes no branch named {name}. Choose another name.")
         self.remote = self._chosen_remote() if push else None
+        branches = self._git("for-each-ref", "--format=%(refname)/", "refs/heads").split()
+        if above := next((each for each in branches if self._ref.startswith(each)), None):
+            raise SettingsError(f"--branch: Git takes no branch below the branch {above[11:-1]}. Choose another name.")
         if self._git("for-each-ref", self._ref) or (self.remote and self._git("ls-remote", self.remote, self._ref)):
             raise SettingsError(f"--branch: the branch {name} exists. Choose another name.")
         self._git("var", "GIT_COMMITTER_IDENT")

@@ -1,10 +1,19 @@
-"""TOP and QUALIFY, which not every engine has. SQLGlot's own rewrite of QUALIFY applies a limit too early."""
+"""Clauses that not every engine has. SQLGlot's own rewrite of QUALIFY applies a limit too early."""
 
 from sqlglot import exp
 
 from uss_dagster.engines import sql
 from uss_dagster.engines.sql import Expression
 from uss_dagster.engines.user_sql import SqlError
+from uss_dagster.model.cycles import in_groups
+
+
+def in_order_of_use(query: Expression) -> None:
+    """In Teradata a CTE may read one that is defined after it."""
+    if ctes := {cte.alias.lower(): cte for cte in getattr(query, "ctes", ())}:
+        needs = {name: [t.name.lower() for t in cte.find_all(exp.Table) if not t.db] for name, cte in ctes.items()}
+        if any(name in list(ctes)[at + 1 :] for at, names in enumerate(needs.values()) for name in names):
+            query.args["with_"].set("expressions", [ctes[name] for group in in_groups(needs) for name in group])
 
 
 def without_top_options(select: exp.Select) -> None:

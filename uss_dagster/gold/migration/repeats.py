@@ -15,13 +15,19 @@ def repeated_sums(scopes: Sequence[Scope]) -> Iterator[str]:
                 continue
             # A sum that spans the groups has them all in it.
             grouped = () if total.find_ancestor(exp.Window, exp.Select) is not scope.select else _groups(scope)
-            amounts = _amounts(total.this)
-            if amounts and (culprit := _repeater(scope, amounts, grouped)):
-                names = " and ".join(dict.fromkeys(f"{each.source.alias}.{each.field.old}" for each in amounts))
-                yield (
-                    f"The join to {culprit.alias} may repeat the rows of {names}, so that {total.key.upper()} counts "
-                    "them several times. The old warehouse did so too. `uss query` counts each once."
-                )
+            for amounts in filter(None, map(_amounts, _terms(total.this))):
+                if culprit := _repeater(scope, amounts, grouped):
+                    names = " and ".join(dict.fromkeys(f"{each.source.alias}.{each.field.old}" for each in amounts))
+                    yield (
+                        f"The join to {culprit.alias} may repeat the rows of {names}, so that {total.key.upper()} "
+                        "counts them several times, as it did in the old warehouse. `uss query` counts each once."
+                    )
+
+
+def _terms(value: Expression) -> list[Expression]:
+    while isinstance(value, exp.Paren | exp.Cast):
+        value = value.this
+    return [*_terms(value.this), *_terms(value.expression)] if isinstance(value, exp.Add | exp.Sub) else [value]
 
 
 def _own(select: exp.Select, kinds: tuple[type[Expression], ...]) -> list[Expression]:
@@ -40,6 +46,14 @@ def _repeater(scope: Scope, amounts: Collection[Origin], fixed: Collection[Expre
     single = {origin.source for origin in amounts}
     known = {(origin.source, origin.field) for value in fixed if (origin := origin_of(value))}
     equations = list(_equations(scope))
+    # An anti-join keeps only the rows that found nothing.
+    where, joined = scope.select.args.get("where"), {own for own, others in equations if others}
+    absent = (
+        part.this
+        for part in (_conjuncts(where.this) if where else ())
+        if isinstance(part, exp.Is) and not part.args.get("negate")
+    )
+    single |= {origin.source for value in absent if (origin := origin_of(value)) and origin in joined}
     while True:
         size = len(single) + len(known)
         for own, others in equations:
@@ -64,13 +78,17 @@ def _equations(scope: Scope) -> Iterator[tuple[Origin, list[Origin]]]:
     """Each column that must equal something, with the columns of that."""
     where = scope.select.args.get("where")
     for condition in filter(None, [where and where.this, *(join.args.get("on") for join in scope.joins)]):
-        for part in condition.walk(prune=lambda node: not isinstance(node, exp.And | exp.Paren)):
+        for part in _conjuncts(condition):
             sides = [_column(part.this), _column(part.expression)] if isinstance(part, exp.EQ) else []
             for own, other in zip(sides, reversed(sides), strict=True):
                 if origin := origin_of(own):
                     yield origin, [found for each in other.find_all(exp.Column) if (found := origin_of(each))]
     for origins in scope.merged.values():
         yield from ((own, [other]) for own in origins for other in origins if own is not other)
+
+
+def _conjuncts(condition: Expression) -> Iterator[Expression]:
+    return condition.walk(prune=lambda node: not isinstance(node, exp.And | exp.Paren))
 
 
 def _column(value: Expression) -> Expression:
@@ -84,7 +102,7 @@ def _keys(source: Source) -> list[list[Field]]:
     if source.target:
         return [[each for each in fields if each.new in key] for key in source.target.unique]
     if source.scope is None:
-        return []
+        return [list(fields)] if fields and source.is_distinct else []
     keys = _keys_of_query(source.scope)
     # Without groups, it has the keys of a source that its joins do not repeat.
     for inner in () if keys else source.scope.sources:
@@ -95,6 +113,8 @@ def _keys(source: Source) -> list[list[Field]]:
         }
         if own and not _repeater(source.scope, [Origin(inner, Field("", ""))], ()):
             keys += [[own[each] for each in key] for key in _keys(inner) if all(each in own for each in key)]
+    numbered = (f.value for f in fields if isinstance(f.value, exp.Window) and isinstance(f.value.this, exp.RowNumber))
+    keys += [[value, *(value.args.get("partition_by") or ())] for value in numbered]
     selected = {each.value: each for each in fields}
     return [[selected[value] for value in key] for key in keys if all(value in selected for value in key)]
 

@@ -37,6 +37,8 @@ class Source:
     fields: Sequence[Field] | None = None
     target: Target | None = None
     scope: "Scope | None" = None
+    # Of a set operation.
+    is_distinct: bool = False
 
     def field(self, name: str) -> Field | None:
         found = [each for each in self.fields or () if each.old.lower() == name.lower()]
@@ -99,7 +101,7 @@ class Resolver:
         if isinstance(node, exp.Select):
             result = self._select(Scope(node, outer))
         elif isinstance(node, exp.SetOperation):
-            result = replace(self.query(node.this, outer, cte), scope=None)
+            result = replace(self.query(node.this, outer, cte), scope=None, is_distinct=bool(node.args.get("distinct")))
             if cte:
                 self._ctes = self._ctes | {cte.alias.lower(): _named(result, cte)}
             self.query(node.expression, outer)

@@ -11,13 +11,14 @@ from sqlglot.errors import SqlglotError
 from uss_dagster.engines.sql import Expression
 from uss_dagster.engines.user_sql import SqlError, parse_tokens
 from uss_dagster.errors import SettingsError, UnavailableError, UssError, suggestion
-from uss_dagster.gold.migration.clauses import without_qualify, without_top_options
+from uss_dagster.gold.migration.clauses import in_order_of_use, without_qualify, without_top_options
 from uss_dagster.gold.migration.mapping import Tables
 from uss_dagster.gold.migration.repeats import repeated_sums
 from uss_dagster.gold.migration.scopes import Resolver
 from uss_dagster.gold.migration.script import TERADATA, Statement, read_script
 from uss_dagster.gold.migration.teradata.meaning import BUILTINS, Meaning
 from uss_dagster.gold.migration.teradata.syntax import readable
+from uss_dagster.model.types import TEXT
 from uss_dagster.settings.load import read_text
 
 _WRITES = re.compile(
@@ -75,7 +76,7 @@ class Translator:
         return found or [Translation(1, error="it is empty: there is no statement in it")]
 
     def _statement(self, statement: Statement, text: str) -> Translation:
-        warnings: dict[str, None] = {}
+        warnings = dict.fromkeys(statement.warnings)
         line, new, cause = statement.line, None, None
         try:
             new = self._translated(
@@ -119,11 +120,19 @@ class Translator:
             meaning if is_teradata else meaning.divided,
             BUILTINS if is_teradata else {},
         )
+        if is_teradata:
+            in_order_of_use(query)
         resolver.query(query)
+        if any(each.is_string and re.search(r"\$\{?[A-Za-z_]", each.name) for each in query.find_all(exp.Literal)):
+            warn("A text holds what looks like a shell's variable. Nothing fills it in here.")
         if not is_teradata:
             warn(f"The meanings of {self._source} are SQLGlot's. Only Teradata's have been compared with the engines'.")
         elif _LOOSE_CAST.search(statement.text):
             warn("A type in parentheses after arithmetic converts only the last operand here. Write CAST to be sure.")
+        if is_teradata and any(
+            o.field.type == TEXT for s in resolver.scopes for each in s.merged.values() for o in each
+        ):
+            warn("A join with USING compares text exactly here. Write ON to have case and trailing spaces ignored.")
         for warning in repeated_sums(resolver.scopes):
             warn(warning)
         for select in list(query.find_all(exp.Select)):

@@ -89,6 +89,8 @@ def ask_as_of(engine: Engine, schema: str, history: Manifest, question: Question
     ]
     for finding in run_checks(engine, checks, inputs).values():
         raise UssError(f"As of {at}: {finding}")
+    for name in sorted(plan.used.intersection(moment.ignored)):
+        log.warning("%s is under history.ignore, so it has each version's first value, and not that of %s.", name, at)
     if history.loaded and at > history.loaded:
         log.info("The last load of this history was at %s UTC.", history.loaded)
     return Asked(plan, inputs)

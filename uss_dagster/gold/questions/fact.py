@@ -9,10 +9,11 @@ from uss_dagster.engines import sql
 from uss_dagster.engines.sql import Expression, cast, column
 from uss_dagster.errors import UssError, listing
 from uss_dagster.gold.questions.parsing import DIALECT, references
+from uss_dagster.gold.questions.portable import DESCRIBED, portable
 from uss_dagster.model.routes import Path, RefusedError, Routes, UnreachableError
 from uss_dagster.model.schema import CALENDAR, Column, ForeignKey, Table
 from uss_dagster.model.spelling import column_named
-from uss_dagster.model.types import BIGINT, DOUBLE, TIMESTAMP
+from uss_dagster.model.types import BIGINT, DOUBLE
 from uss_dagster.star.plans import calendar
 from uss_dagster.star.plans.matching import holds_same_value, matches
 
@@ -20,7 +21,6 @@ from uss_dagster.star.plans.matching import holds_same_value, matches
 Relation = Callable[[str, str], Expression]
 
 _CALENDAR = Table(CALENDAR, calendar.PARTS, (), "hash", "files", CALENDAR)
-_COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.In, exp.NullSafeEQ, exp.NullSafeNEQ)
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ class Fact:
         self.paths: dict[str, None] = {}
         # Those whose targets must be unique, for no row to be repeated.
         self.followed: set[ForeignKey] = set()
+        self.used: set[str] = set()
         self._routes = routes
         self._relation = relation
         self._through = through
@@ -88,18 +89,13 @@ class Fact:
                 and not isinstance(parent, exp.Cast | exp.Is | exp.Distinct)
             ):
                 raise RefusedError(f"{name} holds numbers as text, since they have over 38 digits. Cast it first.")
-            if own.type.is_temporal and isinstance(parent, _COMPARISONS):
-                # Trino compares no date with text.
-                for text in [each for each in parent.iter_expressions() if each.is_string]:
-                    text.replace(cast(text.copy(), own.type if len(text.name) <= 10 else TIMESTAMP))
             if is_amount and not node.find_ancestor(exp.Predicate):
                 if own.type.kind == "real":
                     bound = cast(bound, DOUBLE)
-                elif own.type.is_integer and own.type != BIGINT and isinstance(parent, exp.Mul | exp.Add | exp.Sub):
+                elif own.type.is_integer and own.type != BIGINT and node.find_ancestor(exp.Mul, exp.Add, exp.Sub):
                     bound = cast(bound, BIGINT)
-            node.replace(bound)
-        bound_value: Expression = root.this.pop()
-        return bound_value
+            node.replace(bound).meta[DESCRIBED] = own
+        return portable(root.this.pop())
 
     def is_text_number(self, value: Expression) -> bool:
         found = references(value)
@@ -118,6 +114,7 @@ class Fact:
         except UssError as error:
             raise RefusedError(f"{name}: {error}") from None
         route = self._descriptions[alias] + (f".{table.date}" if name.steps[-1] == CALENDAR else "")
+        self.used.add(f"{table.name}.{table.date if name.steps[-1] == CALENDAR else own.name}")
         if route != self.table.name:
             self.paths[f"{'.'.join(name.steps)}: {route}"] = None
         if name.steps[-1] == CALENDAR:

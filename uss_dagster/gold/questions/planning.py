@@ -11,6 +11,7 @@ from uss_dagster.engines.sql import Expression, call, cast, column, named, numbe
 from uss_dagster.errors import suggestion
 from uss_dagster.gold.questions.fact import Fact, Relation, measured_table
 from uss_dagster.gold.questions.parsing import AGGREGATES, Term, parse_order, parse_term, references
+from uss_dagster.gold.questions.portable import DESCRIBED, as_number, described, portable, refuse_text_order
 from uss_dagster.model.routes import RefusedError, Routes
 from uss_dagster.model.schema import ForeignKey, KeyGraph
 from uss_dagster.model.spelling import split_names
@@ -23,6 +24,8 @@ class Plan:
     query: exp.Select
     paths: list[str] = field(default_factory=list)
     followed: set[ForeignKey] = field(default_factory=set)
+    # As table.column.
+    used: set[str] = field(default_factory=set)
     # For each table whose rows may fall in several groups: a query for the number that do.
     overlaps: dict[str, exp.Select] = field(default_factory=dict)
 
@@ -78,13 +81,14 @@ class _Planner:
         values = [*query.expressions[:width], *(output.this for output in outputs)]
         query.set("expressions", [named(value, name) for value, name in zip(values, self._names, strict=True)])
         for division in list(query.find_all(exp.Div, exp.IntDiv, exp.Mod)):
-            if not division.expression.is_number:
+            if not (division.expression.is_number and division.expression.to_py()):
                 # One engine would fail on a zero, and the other give infinity.
                 division.set("expression", exp.Nullif(this=division.expression, expression=number(0)))
         self._order(query)
         facts = [fact for fact, _ in self._facts.values()]
         paths = [path for fact in facts for path in fact.paths]
-        return Plan(query, paths, {key for fact in facts for key in fact.followed}, self._overlaps)
+        followed = {key for fact in facts for key in fact.followed}
+        return Plan(query, paths, followed, {name for fact in facts for name in fact.used}, self._overlaps)
 
     def _take_apart(self, term: Term) -> Expression:
         root = exp.Paren(this=term.value.copy())
@@ -115,8 +119,14 @@ class _Planner:
             if stars and len(stars[0]) == 2 and not is_distinct:
                 value = None
             condition = fact.bind(node.expression.this) if node is not function else None
+            node.meta[DESCRIBED] = None
+            if value and isinstance(function, exp.Min | exp.Max):
+                refuse_text_order(value)
+                node.meta[DESCRIBED] = described(value)
+            elif value and isinstance(function, exp.Sum | exp.Avg):
+                value = as_number(value)
             own.append(_Aggregate(node, type(function), value, is_distinct, condition))
-        return root
+        return exp.Paren(this=portable(root.this.pop()))
 
     def _aggregated(self, fact: Fact, aggregates: Sequence[_Aggregate]) -> exp.Select:
         """The groups, and then the fact's aggregates."""

@@ -35,6 +35,8 @@ class _Reading:
     sql: str = "NULL"
     zoned: bool = False
     doubt: str = ""
+    # What was assumed, and the user should know.
+    guess: str = ""
 
 
 class TableColumns:
@@ -68,6 +70,8 @@ class TableColumns:
     def caveat(self, column: Column) -> str | None:
         shapes = _shapes(self._seen[self._key(column.original)].values())
         if column.type != TEXT:
+            if guess := max(reading.guess for reading in self._readings[self._key(column.original)].values()):
+                return guess
             return "has cells such as NULL or N/A, which are read as NULL." if Shape.MISSING in shapes else None
         if plain_column_name(column.original) in map(plain_column_name, self._settings.text):
             return None
@@ -97,12 +101,16 @@ class TableColumns:
     def _read(self, files: Mapping[str, Seen]) -> dict[str, _Reading]:
         everywhere = _shapes(files.values())
         as_text = set(map(plain_column_name, self._settings.text))
+        alike = {
+            separator: _shapes(seen for path, seen in files.items() if self._separator(path) == separator)
+            for separator in set(map(self._separator, files))
+        }
         readings = {}
         for path, seen in files.items():
             shapes = Shape(seen.shapes) & ~(Shape.MISSING | Shape.UNUSUAL)
             v = unless_missing(trimmed(seen.position)) if seen.shapes & Shape.MISSING else trimmed(seen.position)
-            # A file is saved in one locale, and so, most likely, are the table's others.
-            evidence = (shapes, _shapes(self._surveys[path].columns, only_typed=True), everywhere)
+            # A file is saved in one locale, and so, most likely, are the table's others with its separator.
+            evidence = (shapes, _shapes(self._surveys[path].columns, only_typed=True), alike[self._separator(path)])
             if seen.typed:
                 reading = _Reading(seen.typed.type, identifier(seen.typed.name), seen.typed.zoned)
             elif plain_column_name(seen.name) in as_text or everywhere & ~Shape.UNUSUAL in (
@@ -121,6 +129,10 @@ class TableColumns:
             readings[path] = reading
         return readings
 
+    def _separator(self, path: str) -> str | None:
+        header = self._surveys[path].header
+        return header.separator if header else None
+
     def _number(self, seen: Seen, v: str, evidence: tuple[Shape, ...], survey: Survey) -> _Reading:
         shapes = evidence[0]
         if (Shape.POINT | Shape.COMMA) in shapes:
@@ -130,7 +142,12 @@ class TableColumns:
         has_semicolons = survey.header and survey.header.separator == ";"
         if not (mark or has_semicolons or shapes & Shape.UNCLEAR_COMMA or evidence[1] & Shape.COMMA):
             mark = "."
-        mark, doubt = mark or _choice(evidence[1:], _MARKS), ""
+        doubt = guess = ""
+        # Unquoted in a file of commas, 1.234 speaks against a decimal comma elsewhere.
+        is_open = shapes & Shape.UNCLEAR_POINT and survey.header and survey.header.separator == ","
+        if not (mark or is_open) and (mark := _choice(evidence[1:], _MARKS)):
+            guess = f'is read with the decimal mark "{mark}" of other columns or files. csv.decimal overrides that.'
+            guess *= bool(shapes & (Shape.UNCLEAR_POINT | Shape.UNCLEAR_COMMA))
         if not mark and shapes & (Shape.UNCLEAR_POINT | Shape.UNCLEAR_COMMA):
             example = "1,234" if shapes & Shape.UNCLEAR_COMMA else "1.234"
             doubt = (
@@ -141,8 +158,11 @@ class TableColumns:
         is_plain = not seen.shapes & Shape.UNUSUAL and shapes in (Shape.INTEGER | Shape.POINT | Shape.UNCLEAR_POINT)
         value = v if is_plain and (mark != "," or shapes == Shape.INTEGER) else number(v, mark or ".")
         if shapes & Shape.EXPONENT:
-            return _Reading(types.DOUBLE if whole <= DOUBLE_DIGITS else TEXT, value, doubt=doubt)
-        return _Reading(decimal(whole + scale, scale) if whole + scale <= MAX_PRECISION else TEXT, value, doubt=doubt)
+            if whole + scale > DOUBLE_DIGITS:
+                guess = "has exponents, so it is a float of about 15 digits. csv.text keeps every digit."
+            return _Reading(types.DOUBLE if whole <= DOUBLE_DIGITS else TEXT, value, doubt=doubt, guess=guess)
+        kind = decimal(whole + scale, scale) if whole + scale <= MAX_PRECISION else TEXT
+        return _Reading(kind, value, doubt=doubt, guess=guess)
 
     def _date(self, seen: Seen, v: str, evidence: tuple[Shape, ...]) -> _Reading:
         shapes, chosen = evidence[0], self._settings.date_order
@@ -162,7 +182,12 @@ class TableColumns:
             refusal = literal(f"{seen.name} has a date that does not fit date_order")
             v = f"CASE WHEN {v} IS NOT NULL THEN coalesce({moment(v, order or 'dmy')}, error({refusal})) END"
         kind = types.TIMESTAMP if shapes & (Shape.TIME | Shape.ZONED) else types.DATE
-        return _Reading(kind, v, Shape.ZONED in shapes, doubt)
+        guess = ""
+        if shapes & (Shape.SHORT_YEAR | Shape.NO_CENTURY):
+            guess = "has years of two digits, which are read as 1969 to 2068."
+        elif shapes & Shape.UNCLEAR_DATE and not (chosen or own):
+            guess = f"is read as {order}, like other columns or files. csv.date_order overrides that."
+        return _Reading(kind, v, Shape.ZONED in shapes, doubt, guess)
 
 
 def _shapes(columns: Iterable[Seen], *, only_typed: bool = False) -> Shape:

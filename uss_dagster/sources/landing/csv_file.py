@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, TextIO, TypeVar
 
@@ -26,6 +27,8 @@ HEAD_CHARACTERS = 1 << 17
 SAMPLE_ROWS = 500
 USUAL_ROW_BYTES = 2_000_000
 LONGEST_CELL = 1 << 28
+# A last line, which only a quote that is still open takes in.
+_END = "\uffff"
 _TOTALS = ("total", "total:", "totals", "grand total", "sum", "summe", "gesamt")
 
 Value = TypeVar("Value")
@@ -162,12 +165,16 @@ def _tidy(text: TextIO, header: Header, write: Callable[[Sequence[str]], object]
     for _ in range(header.skip):
         text.readline()
     reader = csv.reader(
-        text, delimiter=header.separator, skipinitialspace=header.is_padded, strict=not header.is_padded
+        chain(text, [_END]), delimiter=header.separator, skipinitialspace=header.is_padded, strict=not header.is_padded
     )
     width, longest, line = len(header.names), 0, header.skip + 1
     needed = max(at for at, name in enumerate(header.names, 1) if name)
     try:
         for cells in reader:
+            if cells == [_END]:
+                break
+            if cells and cells[-1].endswith(_END):
+                raise csv.Error
             if "".join(cells).strip():
                 if len(cells) < needed or "".join(cells[width:]).strip():
                     raise FileError(

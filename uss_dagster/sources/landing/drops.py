@@ -95,8 +95,20 @@ def dropped_tables(drops: Sequence[Drop], folders: str) -> list[DroppedTable]:
                 f"{listing(drop.file.path for drop in rivals.values())} each claim to be the table {table.name}. "
                 "Remove one. Files that add up go in the table's folder, and versions in a folder each."
             )
+        elif unclear := _unclear_order({version for _, version, _, _ in found}):
+            table.problem = f"Which version of {table.name} is the newest is unclear: {unclear}. Name them as YYYYMMDD."
         tables.append(table)
     return tables
+
+
+def _unclear_order(versions: set[str]) -> str:
+    """Dates that end with their year, and months among days, do not sort as numbers."""
+    month = r"(19|20)\d\d-?(0[1-9]|1[0-2])"
+    days = {each for each in versions if re.match(rf"{month}-?\d\d", each)}
+    odd = [
+        each for each in versions - days if re.fullmatch(rf"[0-3]\d[0-3]\d(19|20)\d\d{f'|{month}' * bool(days)}", each)
+    ]
+    return listing(sorted(versions), 4) if odd and len(versions) > 1 else ""
 
 
 def _order(version: str) -> tuple[tuple[int, str], ...]:

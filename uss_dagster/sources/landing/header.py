@@ -64,6 +64,9 @@ def find_header(lines: Sequence[str], settings: CsvSettings) -> Header:
         if at < len(rows) and len(rows[at].cells) > 1 and (at == 0 or _evenness(rows[at:]) > 0.5):
             found.append((not rows[at].values, _evenness(rows[at:]) > 0.5, rows[at].filled, separator, at, rows))
     *_, separator, at, rows = max(found, key=lambda each: each[:3], default=("", 0, []))
+    best = max((each[:3] for each in found), default=())
+    if len(rivals := [each[3] for each in found if each[:3] == best and each[1]]) > 1:
+        raise FileError(f"its cells may be separated by {' or by '.join(map(repr, rivals))}. Set {{csv}}.delimiter.")
     # Below a header of one name, `3,50` is a value.
     if not separator or (at and len(rows[at].values) == rows[at].filled):
         separator, at = settings.delimiter or NO_SEPARATOR, 0
@@ -92,11 +95,21 @@ def _rows(lines: Sequence[str], start: int, separator: str) -> list[_Row]:
 
 def _header_position(rows: Sequence[_Row]) -> int:
     """A title has one cell. One with more must be set off from a header that has values below it."""
+    # An index column has no name, and no empty line follows a header.
+    if (
+        rows[1:]
+        and len(rows[0].cells) == len(rows[1].cells) == 2
+        and rows[0].cells[0] == ""
+        and not rows[1].follows_gap
+    ):
+        return 0
     first = next((at for at, row in enumerate(rows[:MOST_TITLE_ROWS]) if row.filled > 1), 0)
     for at, row in enumerate(rows[first + 1 : MOST_TITLE_ROWS], first + 1):
         widest, below = max(each.filled for each in rows[:at]), rows[at + 1 :]
         stands_out = row.filled > widest or (row.filled == widest and row.follows_gap and at == first + 1)
-        if stands_out and not row.values and below and set.intersection(*(each.values for each in below[:5])):
+        is_set_off = row.filled > widest and row.follows_gap and len(row.cells) > len(rows[0].cells)
+        has_values = below and set.intersection(*(each.values for each in below[:5]))
+        if stands_out and not row.values and (has_values or is_set_off):
             return at
     return first
 

@@ -28,12 +28,13 @@ class Shape(IntFlag):
     ZONED = auto()
     UNUSUAL = auto()  # A cast would not read it.
     MONEY = auto()  # Text such as $5 or 5 %
+    NO_CENTURY = auto()  # 15-MAR-55
 
 
 NUMBERS = Shape.INTEGER | Shape.SPACED | Shape.POINT | Shape.COMMA | Shape.UNCLEAR_POINT | Shape.UNCLEAR_COMMA
 NUMBERS |= Shape.EXPONENT
 DATES = Shape.DATE | Shape.DAY_FIRST | Shape.MONTH_FIRST | Shape.UNCLEAR_DATE | Shape.SHORT_YEAR
-DATES |= Shape.TIME | Shape.ZONED
+DATES |= Shape.TIME | Shape.ZONED | Shape.NO_CENTURY
 
 _MISSING = r"(?i)null|\\N|#?N/A|NA|NaN|None"
 _GAPS = " '\u00a0\u202f\u2019"
@@ -123,7 +124,7 @@ def _unusual_shape(v: str) -> str:
         _YEAR_LAST: either,
         _SHORT_YEAR: _valid(f"coalesce({short})", Shape.SHORT_YEAR),
         _NAMED: _valid(_day(v, "named"), Shape.DATE),
-        _NAMED_SHORT: _valid(_day(v, "named", short=True), Shape.DATE),
+        _NAMED_SHORT: _valid(_day(v, "named", short=True), Shape.DATE | Shape.NO_CENTURY),
     }
     time = (
         f"CASE WHEN {v} NOT LIKE '%:%' THEN 0 WHEN {_fits(v, f'.*:.*{_ZONE}')} THEN {_valid(_clock(v), Shape.ZONED)} "

@@ -20,6 +20,8 @@ from uss_dagster.sources.parquet.table import ParquetTable
 
 # Trino and Hive give their files no suffix.
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq", "")
+# For Trino's reader.
+_TOO_NEW = "compression IN ('LZ4_RAW', 'BROTLI') OR encodings LIKE '%BYTE_STREAM_SPLIT%'"
 
 
 @dataclass
@@ -68,6 +70,11 @@ class InPlaceSource:
         return run_each("Reading files", tasks, self._session.concurrency, self._session.cancel)
 
     def _found(self, name: str, folder: _Folder) -> FoundTable:
+        if "_delta_log" in self._session.lake.folders(folder.path):
+            problem = (
+                f"{folder.path} is a Delta table, whose files may hold deleted rows. Read it through a Trino source."
+            )
+            return FoundTable(("", name), self.origin, (), problem=problem)
         try:
             self._tables[name] = ParquetTable(self._session, folder.path, [file.path for file in folder.files])
         except UssError as error:
@@ -91,7 +98,11 @@ class InPlaceSource:
                 f"{table.name} leaves out {counted(len(folder.ignored), 'file')} not named as Parquet: "
                 f"{listing(folder.ignored, 3)}."
             )
-        is_alone = folder.path != self._root and not folder.ignored
+        may_be_hive = folder.path != self._root and not folder.ignored
+        if self._for_hive and may_be_hive:
+            [(may_be_hive,)] = self._session.fetch(
+                f"SELECT count(*) = 0 FROM parquet_metadata({urls}) WHERE {_TOO_NEW}"
+            )
         stored = Stored(
             table.name,
             folder.path,
@@ -102,7 +113,7 @@ class InPlaceSource:
             files=tuple(folder.files),
             shape=table.shape,
             layouts=layouts,
-            is_hive_table=is_alone and self._tables[table.original].is_hive_table(columns, layouts),
+            is_hive_table=may_be_hive and self._tables[table.original].is_hive_table(columns, layouts),
             warnings=tuple(warnings),
         )
         return self._copied(stored, bronze) if self._for_hive and not stored.is_hive_table else stored

@@ -42,7 +42,8 @@ def lake_type(native: DuckDBPyType, *, nested: bool = False) -> DataType:
         children = {name: child for name, child in native.children if isinstance(child, DuckDBPyType)}
         inner = tuple(lake_type(child, nested=True) for child in children.values())
         if native.id == "struct":
-            return DataType("row", children=inner, names=tuple(name.lower() for name in children))
+            # DuckDB finds a field by its name, and folds only ASCII letters for that.
+            return DataType("row", children=inner, names=tuple(name.encode().lower().decode() for name in children))
         return DataType("map" if native.id == "map" else "array", children=inner)
     if str(native) in NANOSECOND_TYPES and not nested:
         return types.TIMESTAMP

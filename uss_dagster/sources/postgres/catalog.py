@@ -101,10 +101,14 @@ class Relation:
         )
 
 
+def every_schema(cursor: Cursor) -> list[str]:
+    cursor.execute(_SCHEMAS)
+    return [name for (name,) in cursor]
+
+
 def source_schemas(cursor: Cursor, wanted: Sequence[str], entry: str) -> list[str]:
     """The schemas that the setting names; without any, the one named like the entry, else public."""
-    cursor.execute(_SCHEMAS)
-    present = [name for (name,) in cursor]
+    present = every_schema(cursor)
 
     def spelled(name: str) -> list[str]:
         return [name] if name in present else [each for each in present if each.lower() == name.lower()]

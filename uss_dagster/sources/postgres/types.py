@@ -131,10 +131,14 @@ def _temporal(value: str, label: str, column: Column, survey: Survey) -> Transfe
     return Transfer(value, column, warning)
 
 
+def numeric_scale(modifier: int) -> int:
+    """It has 11 bits and a sign: it may be negative, or above the precision."""
+    return (((modifier - 4) & 0x7FF) ^ 1024) - 1024
+
+
 def _numeric(modifier: int) -> DataType:
     if modifier < 0:
         return OPEN_DECIMAL
-    # The scale has 11 bits and a sign: it may be negative, or above the precision.
-    precision, scale = (modifier - 4) >> 16, (((modifier - 4) & 0x7FF) ^ 1024) - 1024
+    precision, scale = (modifier - 4) >> 16, numeric_scale(modifier)
     precision, scale = max(precision - min(scale, 0), scale), max(scale, 0)
     return decimal(precision, scale) if precision <= MAX_PRECISION else OPEN_DECIMAL

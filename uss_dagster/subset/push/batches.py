@@ -10,6 +10,7 @@ from pathlib import Path
 
 from uss_dagster.errors import UssError, counted, temporary_space
 from uss_dagster.sources.postgres.catalog import Attribute
+from uss_dagster.sources.postgres.types import numeric_scale
 from uss_dagster.subset.push.target import Place
 from uss_dagster.subset.values import json_text
 
@@ -75,8 +76,14 @@ def _writer(attribute: Attribute, cut: Counter[str] | None) -> Callable[[object]
 
     def exact(value: object) -> str:
         # PostgreSQL would round without a word.
-        if len(_text(value).partition(".")[2].rstrip("0")) > kind.scale:
-            raise ValueError(f"{name} has more decimals than {attribute.column.source_type} keeps")
+        try:
+            number = Decimal(_text(value))
+        except ArithmeticError:
+            return _text(value)
+        scale = numeric_scale(base.modifier) if base.name == "numeric" else kind.scale
+        digits = "".join(map(str, number.as_tuple().digits))
+        if number and number.is_finite() and len(digits.rstrip("0")) - number.adjusted() - 1 > scale:
+            raise ValueError(f"{name} has more digits than {attribute.column.source_type} keeps")
         return _text(value)
 
     def binary(value: object) -> str:

@@ -49,6 +49,10 @@ class Load:
             if mode == "update" and not place.key:
                 log.warning("%s has no primary key, so its rows cannot be updated.", place)
             absent = [name for name in place.relation.attributes if name not in (*batch.columns, *place.generated)]
+            if absent and mode == "delete" and not place.key:
+                raise SettingsError(f"{place} has no primary key, so delete needs all its columns: {listing(absent)}.")
+            if mode in ("update", "upsert") and (kept := place.identities.difference(place.key) & set(batch.columns)):
+                log.warning("%s: %s is always generated, so old rows keep theirs.", place, listing(sorted(kept)))
             if absent and mode not in ("delete", "update"):
                 log.warning("%s: %s is excluded or not given, so new rows get its default.", place, listing(absent))
 
@@ -66,7 +70,7 @@ class Load:
             else:
                 self._update(inserts=mode == "upsert")
             self._cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
-            if mode != "delete":
+            if mode != "delete" and (mode != "update" or any(batch.has_old_key for batch in self._batches)):
                 self._target.move_sequences(self.places)
 
     def _insert(self) -> None:
@@ -75,14 +79,14 @@ class Load:
             batches = [batch for batch in self._batches if batch.place.name in group]
             if len(batches) == 1:
                 self._copy(batches[0], f"{batches[0].place.name} ({_listed(batches[0].columns)})")
-                self.done[str(batches[0].place), "inserted"] += batches[0].rows
+                self.done[str(batches[0].place), "inserted"] += self._cursor.rowcount
             else:
                 self._at_once([(batch, "inserted", _insertion(batch, self._stage(batch))) for batch in batches])
 
     def _update(self, *, inserts: bool) -> None:
         statements = []
         for batch in self._batches:
-            place, stage = batch.place, self._stage(batch)
+            place, stage = batch.place, self._stage_to_match(batch)
             fixed = {*(() if batch.has_old_key else place.key), *place.identities.difference(place.key)}
             changes = [f"{identifier(name)} = s.c{at}" for at, name in enumerate(batch.columns) if name not in fixed]
             if place.key and changes:
@@ -98,7 +102,7 @@ class Load:
         cursor = self._cursor
         cursor.execute("CREATE TEMPORARY TABLE uss_doomed (relation oid, address tid) ON COMMIT DROP")
         for batch in self._batches:
-            stage = self._stage(batch)
+            stage = self._stage_to_match(batch)
             self._count_absent(batch, stage)
             rows = f"SELECT t.relation, t.address FROM {_numbered(batch, stage)} WHERE t.address IS NOT NULL"
             if batch.place.key:
@@ -106,6 +110,8 @@ class Load:
             cursor.execute(f"INSERT INTO uss_doomed {rows}")
         cursor.execute("ANALYZE uss_doomed")
         doomed = "EXISTS (SELECT FROM uss_doomed d WHERE d.relation = {0}.tableoid AND d.address = {0}.ctid)".format
+        # A policy that hides rows must fail the count, since an action would change them all the same.
+        cursor.execute("SET LOCAL row_security = off")
         cursor.execute(_ACTING_KEYS, [[member.oid for place in self.places for member in place.relation.members]])
         for name, child, parent, match in cursor.fetchall():
             cursor.execute(
@@ -116,6 +122,7 @@ class Load:
                     f"The ON DELETE action of {name} would change {counted(count, 'row')} of {child} that were not "
                     "asked for. Include them, or delete them first. Nothing was changed."
                 )
+        cursor.execute("SET LOCAL row_security TO DEFAULT")
         tables = {batch.place: batch for batch in self._batches}
         self._at_once(
             [(b, "deleted", f"DELETE FROM {place.name} t WHERE {doomed('t')}") for place, b in tables.items()]
@@ -124,6 +131,15 @@ class Load:
     def _count_absent(self, batch: Batch, stage: str) -> None:
         self._cursor.execute(f"SELECT count(*) FROM ({_absent(batch, stage)}) absent")
         self.done[str(batch.place), "not found"] += self._cursor.fetchall()[0][0]
+
+    def _stage_to_match(self, batch: Batch) -> str:
+        place, stage = batch.place, self._stage(batch)
+        if place.key and not place.relation.primary_key:
+            pairs = f"{place.name} t, {stage} s WHERE {_is_same(batch)}"
+            self._cursor.execute(f"SELECT count(*) > count(DISTINCT s.ctid) FROM {pairs}")
+            if self._cursor.fetchall()[0][0]:
+                raise UssError(f"{place} has several rows for one value of {listing(place.key)}. Nothing was changed.")
+        return stage
 
     def _stage(self, batch: Batch) -> str:
         """A temporary table with the batch's rows, in the columns c0, c1, ..."""

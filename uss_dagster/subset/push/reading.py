@@ -1,6 +1,5 @@
 """The rows to push: a schema's bronze tables, or LINO's JSON Lines."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -8,15 +7,14 @@ from typing import Any
 
 from uss_dagster.engines import sql
 from uss_dagster.engines.protocol import Engine
-from uss_dagster.errors import SettingsError, UssError, counted, listing, suggestion
+from uss_dagster.errors import SettingsError, UssError, listing, suggestion
 from uss_dagster.lake.stock import Stock
 from uss_dagster.model.schema import KeyGraph, Table
 from uss_dagster.subset.nesting import PARENT_SUFFIX
 from uss_dagster.subset.push.batches import Batch
 from uss_dagster.subset.push.target import Place, Target
-from uss_dagster.subset.values import fetched, json_text, reader
-
-log = logging.getLogger(__name__)
+from uss_dagster.subset.route import named_keys
+from uss_dagster.subset.values import fetched, json_text, reader, warn_of_losses
 
 OLD_KEY = "__usingpk__"
 Row = dict[str, Any]
@@ -27,17 +25,11 @@ def from_lake(engine: Engine, stock: Stock, target: Target, spool: Path, *, may_
         stored = stock.tables[table.name]
         if not (place := target.place(table) if stored.rows else target.find(table)):
             continue
-        names = {column: _column(place, column.original) for column in table.columns if stored.rows}
+        names = {column: _column(place, column.original) for column in table.columns}
         columns = [column for column, name in names.items() if name not in place.generated]
         batch = Batch(place, [names[column] for column in columns], spool / table.name)
         if stored.rows:
-            for name, count in stored.lost.items():
-                log.warning(
-                    "%s.%s: the lake holds NULL for %s that was NaN in the source.",
-                    place,
-                    name,
-                    counted(count, "value"),
-                )
+            warn_of_losses(str(place), stored.lost)
             readers = list(map(reader, columns))
             query = sql.select(list(map(fetched, columns)), sql.table(stock.place, table.name))
             with engine.stream(query, stock.inputs) as result:
@@ -60,7 +52,8 @@ class Lines:
         # Equal rows without a key always stand side by side: in one array, or as lines of their own.
         self._times = Counter[tuple[Place, str]]()
         self._relations: dict[str, dict[str, str]] = {table.name: {} for table in graph.tables}
-        for key in graph.foreign_keys:
+        # A relation that needed another name also answers to its own, where that is free.
+        for key in (*graph.foreign_keys, *named_keys(graph).foreign_keys):
             self._relations[key.target][key.name.lower()] = key.table
             self._relations[key.table] |= {(key.name + end).lower(): key.target for end in ("", PARENT_SUFFIX)}
 
@@ -130,7 +123,8 @@ class Lines:
 
 
 def _has_key(place: Place, row: Row) -> bool:
-    return bool(place.key) and all(name in row or name in row.get(OLD_KEY, ()) for name in place.key)
+    """One that the target enforces. Under any other, rows may repeat."""
+    return bool(place.relation.primary_key) and all(name in row or name in row.get(OLD_KEY, ()) for name in place.key)
 
 
 def _column(place: Place, name: str) -> str:

@@ -121,6 +121,9 @@ def _cut(text: Expression, to: exp.DataType) -> Expression:
 
 def _number(value: Expression, to: exp.DataType, warn: Warn) -> Expression:
     kind = type_of(value)
+    if kind == TEXT and not value.is_string:
+        value = exp.Trim(this=value)
+        value = sql.when(exp.EQ(this=value.copy(), expression=sql.text("")), sql.text("0"), value)
     is_whole = bool(kind and kind.is_integer) or isinstance(value, exp.Null)
     if to.is_type(*exp.DataType.FLOAT_TYPES):
         return cast(value, DOUBLE)

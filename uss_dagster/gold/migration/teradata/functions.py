@@ -2,14 +2,25 @@
 
 from collections.abc import Callable
 
+import sqlglot
 from sqlglot import exp
 
 from uss_dagster.engines import sql
 from uss_dagster.engines.sql import Expression, call, number
-from uss_dagster.gold.migration.scopes import type_of
+from uss_dagster.engines.user_sql import SqlError
+from uss_dagster.gold.migration.scopes import line_of, type_of
 from uss_dagster.gold.migration.teradata.conversions import ORACLE_CODES, as_time, cast, time_format
 from uss_dagster.gold.migration.teradata.typing import typed
-from uss_dagster.model.types import DATE, INTEGER, TEXT, TIMESTAMP
+from uss_dagster.model.types import DATE, DOUBLE, INTEGER, TEXT, TIMESTAMP, DataType
+
+_YEARS = "YEAR(:a) - YEAR(:b)"
+_MONTHS = f"({_YEARS}) * 12 + MONTH(:a) - MONTH(:b)"
+_MONTHS_BETWEEN = (
+    f"{_MONTHS} + CASE WHEN :a = LAST_DAY(:a) AND :b = LAST_DAY(:b) THEN 0 ELSE (DAY(:a) - DAY(:b)) / 31e0 END"
+)
+_LAST_POSITION = (
+    "CASE STRPOS(:a, :b) WHEN 0 THEN 0 ELSE LENGTH(:a) - LENGTH(:b) + 2 - STRPOS(REVERSE(:a), REVERSE(:b)) END"
+)
 
 
 def _part(name: str) -> Callable[[Expression], Expression]:
@@ -34,7 +45,9 @@ _RENAMED: dict[tuple[str, int], Callable[..., Expression]] = {
     ("NULLIFZERO", 1): lambda value: exp.Nullif(this=value, expression=typed(number(0))),
     ("INDEX", 2): lambda text, part: exp.StrPosition(this=text, substr=part),
     ("OREPLACE", 2): lambda text, old: exp.Replace(this=text, expression=old, replacement=sql.text("")),
-    ("OREPLACE", 3): lambda text, old, new: exp.Replace(this=text, expression=old, replacement=new),
+    ("OREPLACE", 3): lambda text, old, new: exp.Replace(
+        this=text, expression=old, replacement=new if new.is_string else call("COALESCE", new, sql.text(""))
+    ),
     ("OTRANSLATE", 3): lambda text, old, new: exp.Translate(this=text, from_=old, to=new),
     ("CHARS", 1): lambda text: exp.Length(this=text),
     ("AVERAGE", 1): lambda value: exp.Avg(this=value),
@@ -64,7 +77,35 @@ def later(day: Expression, count: Expression, unit: str) -> Expression:
     return cast(moved, type_of(day) or DATE)
 
 
+def span(difference: Expression, unit: str) -> Expression:
+    """`(a - b) MONTH(4)`, as a number. It subtracts the dates' fields."""
+    days = difference.unnest()
+    if not isinstance(days, exp.DateDiff):
+        raise SqlError(f"a difference in {unit} is translated only for two dates", line_of(difference))
+    return (
+        difference
+        if unit == "DAY"
+        else _filled(_MONTHS if unit == "MONTH" else _YEARS, INTEGER, days.this, days.expression)
+    )
+
+
+def _filled(template: str, kind: DataType, a: Expression, b: Expression) -> Expression:
+    return typed(exp.replace_placeholders(sqlglot.parse_one(f"({template})", "trino"), a=a, b=b), kind)
+
+
 def corrected(node: Expression) -> Expression:
+    if isinstance(node, exp.MonthsBetween):
+        return _filled(_MONTHS_BETWEEN, DOUBLE, as_time(node.this), as_time(node.expression))
+    if (
+        isinstance(node, exp.StrPosition)
+        and (start := node.args.get("position"))
+        and not isinstance(start, exp.Literal)
+    ):
+        if start.sql() != "-1" or node.args.get("occurrence"):
+            raise SqlError("INSTR is translated only with a start of -1, or a positive number", line_of(node))
+        return _filled(_LAST_POSITION, INTEGER, node.this, node.args["substr"])
+    if isinstance(node, exp.Sign):
+        return cast(node, INTEGER)
     if isinstance(node, exp.AddMonths):
         return later(node.this, node.expression, "MONTH")
     if isinstance(node, exp.DateTrunc) and node.text("unit") in ("YEAR", "QUARTER", "MONTH"):

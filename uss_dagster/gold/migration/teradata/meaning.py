@@ -4,10 +4,10 @@ from sqlglot import exp
 
 from uss_dagster.engines.sql import Expression
 from uss_dagster.engines.user_sql import SqlError
-from uss_dagster.gold.migration.scopes import line_of, type_of
+from uss_dagster.gold.migration.scopes import line_of, origin_of, type_of
 from uss_dagster.gold.migration.teradata import comparing, functions
 from uss_dagster.gold.migration.teradata.comparing import UNFOLDED, compared
-from uss_dagster.gold.migration.teradata.conversions import Warn, as_integer, as_text, cast, converted
+from uss_dagster.gold.migration.teradata.conversions import Warn, as_integer, as_text, as_time, cast, converted
 from uss_dagster.gold.migration.teradata.syntax import CASE_SPECIFIC
 from uss_dagster.gold.migration.teradata.typing import ARITHMETIC, is_known, results, typed
 from uss_dagster.model.types import DATE, DOUBLE, INTEGER, REAL, SMALLINT, TEXT, TINYINT
@@ -36,6 +36,8 @@ class Meaning:
         if isinstance(new, exp.Func) and not is_known(new) and not type_of(new):
             name = new.name if isinstance(new, exp.Anonymous) else new.sql_name()
             self._warn(f"{name.upper()} has not been compared with Teradata's.")
+            # SQLGlot may spell it as arithmetic.
+            new = new if isinstance(new, exp.AggFunc | exp.Anonymous) else exp.Paren(this=new)
         return typed(new)
 
     def divided(self, node: Expression) -> Expression:
@@ -60,6 +62,10 @@ class Meaning:
             value: Expression = node.this
             value.meta[comparing.IS_CASE_SPECIFIC] = isinstance(node, exp.Bracket)
             return value
+        if isinstance(node, exp.Bracket) and node.expressions[0].name in ("DAY", "MONTH", "YEAR"):
+            return functions.span(node.this, node.expressions[0].name)
+        if isinstance(node, exp.Extract) and node.name.upper() == "SECOND":
+            self._warn("EXTRACT(SECOND) has a fraction in Teradata, and none here.")
         if isinstance(node, exp.Placeholder | exp.Parameter):
             raise SqlError("it takes a parameter, and a report must stand alone. Put a value there", line_of(node))
         self._mend_parts(node)
@@ -90,7 +96,12 @@ class Meaning:
                 typed(node.this, DOUBLE)
 
     def _mend_choices(self, values: list[Expression]) -> None:
-        if any(type_of(value) == TEXT for value in values):
+        texts = [value for value in values if type_of(value) == TEXT]
+        time = next((kind for kind in map(type_of, values) if kind and kind.is_temporal), None)
+        if time and all(text.is_string and text.name[:4].isdigit() for text in texts):
+            for text in texts:
+                text.replace(as_time(text.copy(), time))
+        elif texts:
             for value in [value for value in values if type_of(value) not in (TEXT, None)]:
                 value.replace(as_text(value.copy(), self._warn, is_trimmed=False))
 
@@ -102,6 +113,10 @@ class Meaning:
             values = node.args.get("partition_by") or []
         elif isinstance(node, exp.StrPosition) and (part := node.args["substr"]):
             values = [] if part.is_string and part.name.lower() == part.name.upper() else [part]
+        elif isinstance(node, exp.DecodeCase):
+            values = node.expressions[:1]
+        elif isinstance(node, exp.Length | exp.DPipe) and any(map(_is_padded, node.iter_expressions())):
+            self._warn("A CHAR column had its trailing spaces in Teradata, and has none in the lake.")
         elif isinstance(node, exp.Select):
             values = _arranged(node)
         elif isinstance(node, exp.SetOperation):
@@ -118,7 +133,8 @@ class Meaning:
         for first, other in zip(node.selects, node.expression.selects, strict=False):
             first, other = first.unalias(), other.unalias()
             left, right = type_of(first), type_of(other)
-            is_cut = first.is_string and not (other.is_string and len(other.name) <= len(first.name))
+            fits = other.is_string and not (first.is_string and len(other.name) > len(first.name))
+            is_cut = left == TEXT and not fits and (first.is_string or first.name.lower() != other.name.lower())
             is_rounded = (
                 left and right and left.is_number and not left.is_float and (right.is_float or right.scale > left.scale)
             )
@@ -153,12 +169,25 @@ class Meaning:
             self._warn(
                 "A quotient of decimals keeps only its operands' digits, as in Teradata. Halves may round otherwise."
             )
+            if not isinstance(node.this, exp.Column | exp.Literal):
+                node.set("this", cast(node.this, result))  # Trino's ROUND and FLOOR take digits from the type.
             return cast(node, result)
+        inner = node.this if isinstance(node, exp.Mul) and isinstance(node.this, exp.Mul) else None
+        if inner and (kind := type_of(inner)) and kind.kind == "decimal":
+            node.set("this", cast(inner, kind))  # DuckDB would keep a long product within 18 digits.
         return self.divided(node)
 
 
 def _is_case_specific(node: exp.Bracket) -> bool:
     return [each.name for each in node.expressions] == [CASE_SPECIFIC]
+
+
+def _is_padded(value: Expression) -> bool:
+    origin = origin_of(value)
+    columns = (origin.source.target and origin.source.target.columns) if origin else None
+    return bool(
+        origin and columns and any(c.name == origin.field.new and c.equality == "padded" for c in columns.values())
+    )
 
 
 def _is_positive(start: Expression | None) -> bool:

@@ -9,9 +9,9 @@ _LOCK = (
     r"LOCK(ING)? ((ROW|TABLE|VIEW|DATABASE) )?(\S+ (\. \S+ )?)??((FOR|IN) )?"
     r"(ACCESS|READ|SHARE|WRITE|EXCLUSIVE|EXCL|LOAD COMMITTED) (MODE )?(NOWAIT )?"
 )
-_DROPPED = re.compile(rf"{_LOCK}|\( NOT (CASESPECIFIC|CS) \) |CHARACTER SET (LATIN|UNICODE) ")
-_FIRST_WORDS = frozenset({"LOCK", "LOCKING", "(", "CHARACTER", "CHARACTER SET"})
-# `x (CASESPECIFIC)` is parsed as a subscript with this text.
+_DROPPED = re.compile(rf"{_LOCK}|\( NOT (CASESPECIFIC|CS) \) |CHARACTER SET (LATIN|UNICODE) |WITH CHECK OPTION ")
+_FIRST_WORDS = frozenset({"LOCK", "LOCKING", "(", "CHARACTER", "CHARACTER SET", "WITH", "DAY", "MONTH", "YEAR"})
+# `x (CASESPECIFIC)` is parsed as a subscript with this text, and `(a - b) DAY(4)` as one with its unit.
 CASE_SPECIFIC = "casespecific"
 
 
@@ -29,13 +29,17 @@ def readable(tokens: list[Token]) -> list[Token]:
                 following.comments[:0] = token.comments
             at = end
         elif ahead.startswith("( CASESPECIFIC )") or (ahead.startswith("( CS )") and _is_operand(before)):
-            marks = ((TokenType.L_BRACKET, "["), (TokenType.STRING, CASE_SPECIFIC), (TokenType.R_BRACKET, "]"))
-            kept += [Token(kind, text, token.line, token.col, token.start, token.end) for kind, text in marks]
+            kept += _subscript(CASE_SPECIFIC, token)
             at += 3
+        elif words[at - 1] == ")" and (span := re.match(r"(DAY|MONTH|YEAR) \( \d \) (?!TO )", ahead)):
+            kept += _subscript(span[1], token)
+            at += 4
         else:
             if token.token_type == TokenType.STRING and words[at - 1] == "FORMAT":
                 # SQLGlot would translate some letters of a date's format, and leave others. It leaves hex alone.
                 token.text = token.text.encode().hex()
+            if words[at] == "UNIQUE" and before.token_type == TokenType.SELECT:
+                token.token_type = TokenType.DISTINCT
             kept.append(token)
             at += 1
     return kept
@@ -43,6 +47,11 @@ def readable(tokens: list[Token]) -> list[Token]:
 
 def format_text(hidden: str) -> str:
     return bytes.fromhex(hidden).decode()
+
+
+def _subscript(text: str, at: Token) -> list[Token]:
+    marks = ((TokenType.L_BRACKET, "["), (TokenType.STRING, text), (TokenType.R_BRACKET, "]"))
+    return [Token(kind, mark, at.line, at.col, at.start, at.end) for kind, mark in marks]
 
 
 def _is_operand(token: Token) -> bool:

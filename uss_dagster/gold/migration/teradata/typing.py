@@ -57,6 +57,11 @@ def _result(node: Expression) -> DataType | None:
         return _common([node.this], BIGINT)
     if isinstance(node, exp.Case):
         return _common(results(node))
+    if isinstance(node, exp.DecodeCase):
+        values = node.expressions
+        return _common([*values[2::2], *values[-1:] * (len(values) % 2 == 0)])
+    if isinstance(node, exp.Nvl2):
+        return _common(list(node.iter_expressions())[1:])
     if isinstance(node, _CHOICES):
         return _common(node.iter_expressions())
     if not isinstance(node, ARITHMETIC):
