@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import dagster as dg
 
-from uss_dagster.lake.manifest import BRONZE, SILVER, sql_schema
+from uss_dagster.lake.manifest import BRONZE, SILVER
 from uss_dagster.model.schema import BRIDGE, CALENDAR, SchemaModel, Table
 from uss_dagster.orchestration import metadata
-from uss_dagster.orchestration.keys import MODEL, check_name, model_key, table_key
+from uss_dagster.orchestration.keys import check_name, model_key, table_key
 from uss_dagster.orchestration.reporting import reporting
 from uss_dagster.orchestration.resources import Resources
 from uss_dagster.pipeline.events import KeysChecked, ModelConfirmed, Selection, TableBuilt
@@ -67,10 +67,16 @@ def materialized(key: dg.AssetKey, version: str, shown: metadata.Metadata) -> Re
 
 
 def spec(key: dg.AssetKey, deps: Sequence[dg.AssetKey], description: str, kind: str) -> dg.AssetSpec:
-    group = sql_schema(BRONZE if key.path[0] == MODEL else key.path[0], key.path[1])
+    group = key.path[1]  # With one for each layer, Dagster stacks the layers in place of lining them up.
     # Dagster takes an asset without a code version for one whose code changes with every run.
     return dg.AssetSpec(
-        key, deps=deps, description=description, group_name=group, kinds={kind}, skippable=True, code_version="1"
+        key,
+        deps=deps,
+        description=description,
+        group_name=group,
+        kinds={key.path[0], kind},
+        skippable=True,
+        code_version="1",
     )
 
 
