@@ -84,6 +84,16 @@ def test_a_key_that_would_multiply_rows_leaves_the_old_star(site, parents, keys,
     assert site.rows("SELECT id FROM {silver}.parent") == [(1,)]
 
 
+def test_one_duplicate_is_found_among_neighbouring_and_extreme_numbers(any_site):
+    numbers = [*range(-70, 70), -(2**63), 2**63 - 1]
+    any_site.parquet("t", id=numbers)
+    any_site.keys("PRIMARY KEY t(id)").build()
+    any_site.parquet("t", id=[*numbers, -33])
+
+    with pytest.raises(UssError, match="1 value in 2 rows, such as -33"):
+        any_site.build()
+
+
 def test_a_hash_key_survives_changes_to_other_rows(site):
     site.parquet("t", a=["x", "x", None], b=["y"] * 3)
     site.build()

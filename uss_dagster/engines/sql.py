@@ -37,6 +37,7 @@ class Function(StrEnum):
     LOCAL_TIME = "uss_local_time"  # the same
     WEEKDAY = "uss_weekday"  # Monday is 1
     DAYS_LATER = "uss_days_later"  # (date, number)
+    COUNT_SMALL = "uss_count_small"  # an aggregate: count(DISTINCT) of numbers from 0 to 31, held in a bit each
 
 
 def call(function: str, *arguments: Expression) -> Expression:

@@ -14,13 +14,13 @@ from uss_dagster.engines.sql import tables_read
 from uss_dagster.engines.storing import draft_of, store
 from uss_dagster.errors import DiskError, SettingsError, UnavailableError, UssError, counted, together
 from uss_dagster.lake.layer import Layer
-from uss_dagster.lake.manifest import BRONZE, Manifest, Stored, sql_schema
+from uss_dagster.lake.manifest import BRONZE, SILVER, Manifest, Stored, sql_schema
 from uss_dagster.model.digest import digest
 from uss_dagster.model.facts import fact_problems
 from uss_dagster.model.findings import Finding
 from uss_dagster.model.keys import type_problems
 from uss_dagster.model.schema import BRIDGE, CALENDAR, Column, KeyGraph, SchemaModel, Table
-from uss_dagster.star.checking import KeyChecker
+from uss_dagster.star.checking import KeyChecker, never_null
 from uss_dagster.star.plans import calendar
 from uss_dagster.star.plans.bridge import STAGES, BridgePlanner
 from uss_dagster.star.plans.silver import silver_plan
@@ -66,8 +66,7 @@ class StarBuild:
 
     def build_bridge(self) -> None:
         graph = self.graph()
-        orphaned = {found.subject for findings in self._findings.values() for found in findings}
-        planner = BridgePlanner(self._model, graph, {str(key) for key in graph.foreign_keys} - orphaned)
+        planner = self._planner(graph)
         self.stage_plans = {name: planner.stage_plan(name) for name in graph.by_name}
         order = TopologicalSorter(
             {
@@ -123,6 +122,15 @@ class StarBuild:
             for table in self._model.graph.tables
         )
         return replace(self._model.graph, tables=tuple(tables))
+
+    def _planner(self, graph: KeyGraph) -> BridgePlanner:
+        """With what the checks have shown of the foreign keys."""
+        schema = self._model.name
+        orphaned = {found.subject for findings in self._findings.values() for found in findings}
+        intact = [key for keys in graph.linked_keys.values() for key in keys.values() if str(key) not in orphaned]
+        inputs = {(sql_schema(SILVER, schema), name): stored for name, stored in self.tables.items()}
+        whole = never_null(self._engine, schema, [key for key in intact if self.tables[key.table].is_large], inputs)
+        return BridgePlanner(self._model, graph, set(intact), whole)
 
     def _table(self, bronze: Stored) -> Stored:
         described = self._model.graph.by_name[bronze.name]

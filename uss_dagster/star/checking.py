@@ -9,8 +9,8 @@ from uss_dagster.engines.sql import tables_read
 from uss_dagster.lake.manifest import SILVER, Stored, sql_schema
 from uss_dagster.model.digest import digest
 from uss_dagster.model.findings import Finding
-from uss_dagster.model.schema import KeyGraph
-from uss_dagster.star.plans.checks import Check, counts_plan, samples_plan, table_checks
+from uss_dagster.model.schema import ForeignKey, KeyGraph
+from uss_dagster.star.plans.checks import Check, counts_plan, null_references_plan, samples_plan, table_checks
 
 LONGEST_SAMPLE = 60
 # Each costs Trino up to five of a query's 150 stages.
@@ -65,12 +65,26 @@ class KeyChecker:
 def run_checks(engine: Engine, checks: Sequence[Check], inputs: Inputs) -> dict[int, Finding]:
     """What they find, by their positions."""
     found = {}
-    for position, values, rows in engine.fetch(counts_plan(checks), inputs) if checks else ():
+    first = [check.screen or check.offenders for check in checks]
+    for position, values, rows in engine.fetch(counts_plan(first), inputs) if checks else ():
         if values:
             check = checks[position]
+            if check.screen:
+                [(_, values, rows)] = engine.fetch(counts_plan([check.offenders]), inputs)
             samples = engine.fetch(samples_plan(check), inputs) if check.columns else []
             found[position] = Finding(check.fault, check.subject, int(rows), values, tuple(map(_sample, samples)))
     return found
+
+
+def never_null(engine: Engine, schema: str, keys: Sequence[ForeignKey], inputs: Inputs) -> set[ForeignKey]:
+    """The foreign keys that every row has. Parquet's statistics tell of NULLs, so that costs little."""
+    batches = (keys[start : start + CHECKS_PER_QUERY] for start in range(0, len(keys), CHECKS_PER_QUERY))
+    return {
+        batch[position]
+        for batch in batches
+        for position, nulls in engine.fetch(null_references_plan(schema, batch), inputs)
+        if not nulls
+    }
 
 
 def _sample(parts: Sequence[str]) -> str:

@@ -5,8 +5,6 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from sqlglot import exp
-
 from uss_dagster.engines import sql
 from uss_dagster.engines.protocol import Engine, Inputs
 from uss_dagster.errors import UssError, counted
@@ -15,7 +13,7 @@ from uss_dagster.history.moment import Moment
 from uss_dagster.lake.manifest import HISTORY, SILVER, Manifest, sql_schema
 from uss_dagster.model.schema import BRIDGE, ForeignKey, KeyGraph
 from uss_dagster.settings.schema import Question
-from uss_dagster.star.checking import run_checks
+from uss_dagster.star.checking import never_null, run_checks
 from uss_dagster.star.plans.checks import duplicates_check
 
 log = logging.getLogger(__name__)
@@ -61,19 +59,13 @@ def ask(schema: str, star: Manifest, question: Question, engine: Engine | None =
 
 
 def _whole_keys(engine: Engine, schema: str, star: Manifest, keys: list[ForeignKey], inputs: Inputs) -> set[ForeignKey]:
-    """Those without orphans or NULLs. Parquet's statistics tell of NULLs, so that costs little."""
+    """Those without orphans or NULLs."""
     orphaned = {finding.subject for findings in star.findings.values() for finding in findings}
     keys = [key for key in keys if str(key) not in orphaned]
     # After a table was built without the bridge, the keys that reference it may not have been checked.
-    if not keys or any(star.tables[name].version != version for name, version in star.tables[BRIDGE].inputs.items()):
+    if any(star.tables[name].version != version for name, version in star.tables[BRIDGE].inputs.items()):
         return set()
-    counts = [
-        sql.select([sql.number(at), sql.count_rows()], sql.table(sql_schema(SILVER, schema), key.table)).where(
-            exp.or_(*(sql.is_null(sql.column(name)) for name in key.columns))
-        )
-        for at, key in enumerate(keys)
-    ]
-    return {keys[at] for at, nulls in engine.fetch(sql.union_all(counts), inputs) if not nulls}
+    return never_null(engine, schema, keys, inputs)
 
 
 def ask_as_of(engine: Engine, schema: str, history: Manifest, question: Question, at: datetime) -> Asked:

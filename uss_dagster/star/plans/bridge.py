@@ -1,6 +1,6 @@
 """The bridge, one stage at a time.
 
-A stage is a tree of LEFT JOINs along its links (rule 2). Two short cuts keep it small, with the same
+A stage is a tree of joins along its links (rule 2). Two short cuts keep it small, with the same
 result. A foreign key that has no orphans already holds its target's key, and needs no join. And the
 rest of a shortest path is itself the shortest, so all that lies beyond a table is in that table's
 own stage, which one join can bring.
@@ -23,11 +23,18 @@ STAGES = "_stages"
 
 
 class BridgePlanner:
-    def __init__(self, model: SchemaModel, graph: KeyGraph, intact: Collection[str] = ()) -> None:
-        """`graph` has the types that the data settled, and `intact` the foreign keys without orphans."""
+    def __init__(
+        self,
+        model: SchemaModel,
+        graph: KeyGraph,
+        intact: Collection[ForeignKey] = (),
+        whole: Collection[ForeignKey] = (),
+    ) -> None:
+        """`graph` has the data's own types. `intact` foreign keys have no orphans, and `whole` ones no NULL either."""
         self.model = model
         self.graph = graph
         self._intact = intact
+        self._whole = whole
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
@@ -55,10 +62,13 @@ class BridgePlanner:
         """Whether the foreign key's own value is the key of the row that it references."""
         target = self.graph.by_name[key.target]
         return (
-            str(key) in self._intact
+            key in self._intact
             and references_key(self.graph, key)
             and holds_same_value(self.graph.by_name[key.table].column(key.columns[0]), target.key)
         )
+
+    def loses_no_row(self, stage: Stage, link: Link) -> bool:
+        return all(self.graph.foreign_keys[index] in self._whole for index in stage.path(link.name))
 
     def reaches(self, table: str, other: str) -> bool:
         return other in self._reachable[table]
@@ -134,14 +144,14 @@ class _Walk:
         )
         if not (from_stage and references_key(self._graph, key)):
             source = sql.table(f"silver_{self._planner.model.name}", key.target, link.name)
-            self._join(source, matches(holder, own, link.name, [target.column(n) for n in key.target_columns]))
+            self._join(link, source, matches(holder, own, link.name, [target.column(n) for n in key.target_columns]))
             self.values[key_name(link.name)] = column(target.key.name, link.name)
             holder, own = link.name, [target.key]
             self._date(link.name)
         if not from_stage:
             return beyond
         alias = f"{link.name} stage"
-        self._join(sql.table(STAGES, key.target, alias), matches(holder, own, alias, [target.key]))
+        self._join(link, sql.table(STAGES, key.target, alias), matches(holder, own, alias, [target.key]))
         self._take_from_stage(link, self._planner.model.stage(key.target), alias)
         return []
 
@@ -162,5 +172,7 @@ class _Walk:
         is_end = not self._stage.below[link.name] and link.name != self._dated
         return is_end and self._planner.is_copy(self._graph.foreign_keys[link.foreign_key])
 
-    def _join(self, source: exp.Table, condition: Expression) -> None:
-        self.joins.append(exp.Join(this=source, side="LEFT", on=condition))
+    def _join(self, link: Link, source: exp.Table, condition: Expression) -> None:
+        # An inner join is faster, and the engine is free to reorder it.
+        side = None if self._planner.loses_no_row(self._stage, link) else "LEFT"
+        self.joins.append(exp.Join(this=source, side=side, on=condition))

@@ -10,7 +10,7 @@ from uss_dagster.engines.encoding import value_text
 from uss_dagster.engines.sql import Expression, call, column, count_rows, is_null, named, select, subquery
 from uss_dagster.model.findings import Fault
 from uss_dagster.model.schema import Column, ForeignKey, KeyGraph, Table
-from uss_dagster.model.types import TEXT
+from uss_dagster.model.types import BIGINT, TEXT
 from uss_dagster.star.plans.matching import comparable, matches
 
 SAMPLES = 5
@@ -23,6 +23,8 @@ class Check:
     columns: tuple[Column, ...]
     # A row for each offending value: its parts v0, v1, ..., and in `n` how many rows have it.
     offenders: exp.Select
+    # A cheaper query, also with `n`, that has rows exactly when there are offenders.
+    screen: exp.Select | None = None
 
 
 def table_checks(schema: str, graph: KeyGraph, table: Table, available: Collection[str]) -> list[Check]:
@@ -42,14 +44,25 @@ def primary_key_checks(rows: Expression, table: Table) -> list[Check]:
     return [_nulls(rows, table), duplicates_check(rows, table, table.primary_key, "duplicate key")]
 
 
-def counts_plan(checks: Sequence[Check]) -> exp.Query:
-    """A row for each check: its position, the number of offending values, and that of their rows."""
+def counts_plan(offenders: Sequence[exp.Select]) -> exp.Query:
+    """A row for each query: its position, the number of offending values, and that of their rows."""
     counts = [
         select(
             [exp.Literal.number(position), count_rows(), call("sum", column("n"))],
-            subquery(check.offenders.copy(), "offenders"),
+            subquery(query.copy(), "offenders"),
         )
-        for position, check in enumerate(checks)
+        for position, query in enumerate(offenders)
+    ]
+    return sql.union_all(counts)
+
+
+def null_references_plan(schema: str, keys: Sequence[ForeignKey]) -> exp.Query:
+    """A row for each foreign key: its position, and the number of rows in which it is NULL."""
+    counts = [
+        select([sql.number(position), count_rows()], sql.table(f"silver_{schema}", key.table)).where(
+            exp.or_(*(is_null(column(name)) for name in key.columns), copy=False), copy=False
+        )
+        for position, key in enumerate(keys)
     ]
     return sql.union_all(counts)
 
@@ -75,7 +88,20 @@ def duplicates_check(rows: Expression, table: Table, names: Sequence[str], fault
     columns = tuple(map(table.column, names))
     query = _grouped([comparable(each) for each in columns], rows.copy())
     query.having(exp.GT(this=count_rows(), expression=exp.Literal.number(1)), copy=False)
-    return Check(fault, _subject(table, names), columns, query)
+    return Check(fault, _subject(table, names), columns, query, _duplicates_screen(rows, columns))
+
+
+def _duplicates_screen(rows: Expression, columns: Sequence[Column]) -> exp.Select | None:
+    """Serial numbers and line numbers lie close together, so 32 neighbours can share one group."""
+    *others, last = columns
+    if not last.type.is_integer:
+        return None
+    block, place = (
+        exp.paren(exp.BitwiseAnd(this=sql.cast(column(last.name), BIGINT), expression=sql.number(mask)), copy=False)
+        for mask in (-32, 31)
+    )
+    query = _grouped([*map(comparable, others), block], rows.copy())
+    return query.having(exp.GT(this=count_rows(), expression=call(sql.Function.COUNT_SMALL, place)), copy=False)
 
 
 def _orphans(schema: str, graph: KeyGraph, key: ForeignKey) -> Check:
