@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from benchmarks.measuring import Run, compare, empty_dagster_run, materialize, new_site, timed
+from benchmarks.measuring import Run, compare, empty_dagster_run, materialize, new_site, timed, uss
+from uss_dagster_tests.support import servers
 from uss_dagster_tests.support.databases import Database
 
 ROWS = """
@@ -39,4 +40,19 @@ def postgres(runs):
         yield f"20 million rows: {extract().megabytes:.0f} MB"
 
 
-CASES = (postgres,)
+def northwind(runs):
+    with Database() as database:
+        database.restore(servers.REPOSITORY.parent / "shared/data/northwind.sql.gz")
+
+        def build():
+            return materialize(new_site("northwind").source(database), "*")
+
+        yield compare("The whole star, against an empty run", build, empty_dagster_run, runs, 4)
+        site = new_site("northwind").source(database)
+        site.build()
+    for arguments in [("sql", "SELECT count(*) FROM silver_bench.bridge"), ("--help",)]:
+        command = partial(uss, site, *arguments)
+        yield compare(f"uss {arguments[0]}, against an empty run", command, empty_dagster_run, runs, 0.5)
+
+
+CASES = (northwind, postgres)
