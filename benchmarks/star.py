@@ -111,11 +111,13 @@ def tables(runs):
 
 def erp(_):
     """Too slow on two cores to be a test."""
-    site, schema = new_site("erp", "trino", None), erp_schema(Random(1))
-    install(site, schema)
-    run = uss(site, "build")
-    assert_star(site, schema)
-    yield f"170 tables and 700 foreign keys on Trino: {run.seconds:.0f} s, and the star equals the oracle's"
+    for engine in ("duckdb", "trino"):
+        site, schema = new_site("erp", engine, None), erp_schema(Random(1))
+        install(site, schema)
+        run = uss(site, "build")
+        assert len(site.model().roles) == 170
+        assert_star(site, schema)
+        yield f"170 tables and 700 foreign keys on {engine}: {run.seconds:.0f} s, and the star equals the oracle's"
 
 
 CASES = (sf1, sf10, rebuild, tables, trino, erp)

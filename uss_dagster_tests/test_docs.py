@@ -34,7 +34,8 @@ def test_links_lead_somewhere_and_settings_are_real(tmp_path):
         text = page.read_text()
         for link, heading in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", text):
             assert (page.parent / link).exists(), (page, link)
-            assert not heading or f"# {heading.replace('-', ' ')}" in (page.parent / link).read_text().lower()
+            plain = (page.parent / link).read_text().lower().replace("'", "") if heading else ""
+            assert not heading or f"# {heading.replace('-', ' ')}" in plain
         for block in re.findall(r"```yaml\n((?:schemas|lake|events):.*?)```", text, re.S):
             (tmp_path / "uss.yaml").write_text(block)
             load_settings(tmp_path / "uss.yaml")

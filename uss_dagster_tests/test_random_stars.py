@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from uss_dagster_tests.support.generated import erp_schema, install, random_schema
+from uss_dagster_tests.support.generated import install, random_schema
 from uss_dagster_tests.support.oracle import Key, Schema, Table, assert_star
 
 
@@ -53,15 +53,6 @@ def test_a_wide_table_without_a_key(any_site):
     any_site.build()
 
     assert_star(any_site, schema)
-
-
-def test_an_erp_schema(site):
-    schema = erp_schema(Random(1))
-    install(site, schema)
-    site.build()
-
-    assert len(site.model().roles) == 170
-    assert_star(site, schema)
 
 
 def test_more_joins_than_one_query_on_trino_takes(trino_site, monkeypatch):
