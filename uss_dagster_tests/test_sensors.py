@@ -85,7 +85,7 @@ def test_schedule(site):
         build_definitions(site.configure(schedule="nightly").file)
 
 
-@pytest.mark.parametrize("on_s3", [False, True])
+@pytest.mark.parametrize("on_s3", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_under_dagster_dev_new_tables_and_schemas_reach_the_bridge(site, on_s3):
     drop(site.on_s3() if on_s3 else site, "t.csv", "n\n1\n").build()
 

@@ -82,6 +82,7 @@ def test_hidden_and_empty_tables_and_far_dates(any_site, database):
     assert sorted(any_site.rows(listed)) == [("_audit",), ("bridge",), ("none",)]
 
 
+@pytest.mark.slow
 def test_a_reader_polls_through_ten_rebuilds(trino_site):
     site, seen = trino_site, set()
     site.parquet("t", id=[1, 2, 3])
