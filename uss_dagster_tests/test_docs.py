@@ -18,13 +18,16 @@ def test_the_examples_run_in_the_demo(site, name):
     if name == "history.md":
         site.file.write_text(re.search(r"```yaml\n(.*?)```", page, re.S)[1])
     lines = [line for block in re.findall(r"```sh\n(.*?)```", page, re.S) for line in block.splitlines()]
-    assert len(lines) > 1
+    assert len(lines) > (8 if name == "questions.md" else 1)
     with Database() as target:
         tables = (servers.REPOSITORY / "uss_dagster/demo/bikes.sql").read_text().partition("INSERT")[0]
         target(tables)
         for line in lines:
-            script = f"set -o pipefail; {line}"
-            site.run("/bin/bash", "-c", script, status=2 * line.endswith("# refused"), env={"TEST_URL": target.url})
+            script, is_refused = f"set -o pipefail; {line}", line.endswith("# refused")
+            done = site.run("/bin/bash", "-c", script, status=2 * is_refused, env={"TEST_URL": target.url})
+            if name == "questions.md":
+                saved = re.search(r" > (\S+)$", line)
+                assert bool((site.folder / saved[1]).read_text() if saved else done.stdout) != is_refused
     for code in re.findall(r"```python\n(.*?)```", page, re.S):
         site.run("python", "-c", code)
 
