@@ -20,7 +20,7 @@ from uss_dagster.model.facts import fact_problems
 from uss_dagster.model.findings import Finding
 from uss_dagster.model.keys import type_problems
 from uss_dagster.model.schema import BRIDGE, CALENDAR, Column, KeyGraph, SchemaModel, Table
-from uss_dagster.star.checking import KeyChecker, never_null
+from uss_dagster.star.checking import KeyChecker, never_null, without_orphans
 from uss_dagster.star.plans import calendar
 from uss_dagster.star.plans.bridge import STAGES, BridgePlanner
 from uss_dagster.star.plans.silver import silver_plan
@@ -126,8 +126,7 @@ class StarBuild:
     def _planner(self, graph: KeyGraph) -> BridgePlanner:
         """With what the checks have shown of the foreign keys."""
         schema = self._model.name
-        orphaned = {found.subject for findings in self._findings.values() for found in findings}
-        intact = [key for keys in graph.linked_keys.values() for key in keys.values() if str(key) not in orphaned]
+        intact = without_orphans((key for keys in graph.linked_keys.values() for key in keys.values()), self._findings)
         inputs = {(sql_schema(SILVER, schema), name): stored for name, stored in self.tables.items()}
         whole = never_null(self._engine, schema, [key for key in intact if self.tables[key.table].is_large], inputs)
         return BridgePlanner(self._model, graph, set(intact), whole)

@@ -1,6 +1,6 @@
 """Running the key checks. What a check found is remembered until a table that it reads changes."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 
 from uss_dagster.engines.parallel import run_each
@@ -74,6 +74,12 @@ def run_checks(engine: Engine, checks: Sequence[Check], inputs: Inputs) -> dict[
             samples = engine.fetch(samples_plan(check), inputs) if check.columns else []
             found[position] = Finding(check.fault, check.subject, int(rows), values, tuple(map(_sample, samples)))
     return found
+
+
+def without_orphans(keys: Iterable[ForeignKey], findings: Findings) -> list[ForeignKey]:
+    """Of foreign keys that were checked."""
+    orphaned = {finding.subject for found in findings.values() for finding in found}
+    return [key for key in keys if str(key) not in orphaned]
 
 
 def never_null(engine: Engine, schema: str, keys: Sequence[ForeignKey], inputs: Inputs) -> set[ForeignKey]:

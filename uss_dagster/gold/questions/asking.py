@@ -13,7 +13,7 @@ from uss_dagster.history.moment import Moment
 from uss_dagster.lake.manifest import HISTORY, SILVER, Manifest, sql_schema
 from uss_dagster.model.schema import BRIDGE, ForeignKey, KeyGraph
 from uss_dagster.settings.schema import Question
-from uss_dagster.star.checking import never_null, run_checks
+from uss_dagster.star.checking import never_null, run_checks, without_orphans
 from uss_dagster.star.plans.checks import duplicates_check
 
 log = logging.getLogger(__name__)
@@ -52,20 +52,18 @@ def ask(schema: str, star: Manifest, question: Question, engine: Engine | None =
     graph = star_graph(schema, star)
     plan = plan_on_silver(schema, graph, question)
     inputs = {key: star.tables[key[1]] for key in sql.tables_read(plan.query)}
-    if engine and any(stored.is_large for stored in inputs.values()):
-        whole = _whole_keys(engine, schema, star, list(plan.followed), inputs)
+    is_large = any(stored.is_large for stored in inputs.values())
+    if engine and is_large and (whole := _whole_keys(engine, schema, star, plan.followed, inputs)):
         plan = plan_on_silver(schema, graph, question, whole)
     return Asked(plan, inputs)
 
 
-def _whole_keys(engine: Engine, schema: str, star: Manifest, keys: list[ForeignKey], inputs: Inputs) -> set[ForeignKey]:
+def _whole_keys(engine: Engine, schema: str, star: Manifest, keys: set[ForeignKey], inputs: Inputs) -> set[ForeignKey]:
     """Those without orphans or NULLs."""
-    orphaned = {finding.subject for findings in star.findings.values() for finding in findings}
-    keys = [key for key in keys if str(key) not in orphaned]
     # After a table was built without the bridge, the keys that reference it may not have been checked.
     if any(star.tables[name].version != version for name, version in star.tables[BRIDGE].inputs.items()):
         return set()
-    return never_null(engine, schema, keys, inputs)
+    return never_null(engine, schema, without_orphans(keys, star.findings), inputs)
 
 
 def ask_as_of(engine: Engine, schema: str, history: Manifest, question: Question, at: datetime) -> Asked:

@@ -145,10 +145,10 @@ class TableColumns:
         doubt = guess = ""
         # Unquoted in a file of commas, 1.234 speaks against a decimal comma elsewhere.
         is_open = shapes & Shape.UNCLEAR_POINT and survey.header and survey.header.separator == ","
-        if not (mark or is_open) and (mark := _choice(evidence[1:], _MARKS)):
+        is_unclear = shapes & (Shape.UNCLEAR_POINT | Shape.UNCLEAR_COMMA)
+        if not (mark or is_open) and (mark := _choice(evidence[1:], _MARKS)) and is_unclear:
             guess = f'is read with the decimal mark "{mark}" of other columns or files. csv.decimal overrides that.'
-            guess *= bool(shapes & (Shape.UNCLEAR_POINT | Shape.UNCLEAR_COMMA))
-        if not mark and shapes & (Shape.UNCLEAR_POINT | Shape.UNCLEAR_COMMA):
+        if not mark and is_unclear:
             example = "1,234" if shapes & Shape.UNCLEAR_COMMA else "1.234"
             doubt = (
                 f"has numbers like {example}, which may be thousands or have three decimals. "

@@ -60,7 +60,7 @@ def null_references_plan(schema: str, keys: Sequence[ForeignKey]) -> exp.Query:
     """A row for each foreign key: its position, and the number of rows in which it is NULL."""
     counts = [
         select([sql.number(position), count_rows()], sql.table(f"silver_{schema}", key.table)).where(
-            exp.or_(*(is_null(column(name)) for name in key.columns), copy=False), copy=False
+            _any_null(key.columns), copy=False
         )
         for position, key in enumerate(keys)
     ]
@@ -77,9 +77,12 @@ def samples_plan(check: Check) -> exp.Query:
     return query.order_by(*parts, copy=False).limit(SAMPLES, copy=False)
 
 
+def _any_null(names: Sequence[str]) -> Expression:
+    return exp.or_(*(is_null(column(name)) for name in names), copy=False)
+
+
 def _nulls(rows: Expression, table: Table) -> Check:
-    condition = exp.or_(*(is_null(column(name)) for name in table.primary_key), copy=False)
-    query = select([named(count_rows(), "n")], rows.copy()).where(condition, copy=False)
+    query = select([named(count_rows(), "n")], rows.copy()).where(_any_null(table.primary_key), copy=False)
     query.having(exp.GT(this=count_rows(), expression=exp.Literal.number(0)), copy=False)
     return Check("null key", _subject(table, table.primary_key), (), query)
 

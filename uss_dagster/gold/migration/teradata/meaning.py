@@ -184,10 +184,9 @@ def _is_case_specific(node: exp.Bracket) -> bool:
 
 def _is_padded(value: Expression) -> bool:
     origin = origin_of(value)
-    columns = (origin.source.target and origin.source.target.columns) if origin else None
-    return bool(
-        origin and columns and any(c.name == origin.field.new and c.equality == "padded" for c in columns.values())
-    )
+    if not (origin and origin.source.target and origin.source.target.columns):
+        return False
+    return any(c.name == origin.field.new and c.equality == "padded" for c in origin.source.target.columns.values())
 
 
 def _is_positive(start: Expression | None) -> bool:
