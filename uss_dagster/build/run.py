@@ -8,6 +8,7 @@ from functools import partial
 
 from uss_dagster.build.definitions import problems_of_definitions, silver_rows
 from uss_dagster.build.discovery import Discovery, discover
+from uss_dagster.build.gate import OPEN, Gate
 from uss_dagster.build.opening import SchemaSource, identities_after, name_source, naming
 from uss_dagster.build.selection import Selection
 from uss_dagster.engines.parallel import run_each
@@ -29,24 +30,29 @@ log = logging.getLogger(__name__)
 
 
 def build_schema(
-    project: Project, schema: str, selection: Selection | None = None, *, full: bool = False
+    project: Project, schema: str, selection: Selection | None = None, *, full: bool = False, gate: Gate = OPEN
 ) -> Generator[Event, None, None]:
     """Build the selected tables, or else the whole schema, and yield an event for each result.
 
     The schema's lock is taken first. The first event is the model, and the sources stay open while the caller handles
     it. A failure raises a `UssError` after the events of whatever did succeed. With `full`, a source that is
-    refreshed by its changes is read whole.
+    refreshed by its changes is read whole. Nothing that readers see changes until the `gate` is open.
     """
     with project.lake.lock(schema):
-        run = _Run(project, schema)
+        run = _Run(project, schema, gate)
         try:
             yield from run.build(selection, full=full)
         except UssError:
+            gate.wait()
             # The first fault is the one to report, and the next run finishes what fails here.
             with suppress(UssError):
                 run.salvage()
                 announce(project, schema)
             raise
+        except Exception:
+            gate.wait()
+            raise
+        gate.wait()
         run.clean()
         announce(project, schema)
 
@@ -54,13 +60,16 @@ def build_schema(
 class _Run:
     """The state of one build. Its caller holds the schema's lock."""
 
-    def __init__(self, project: Project, schema: str) -> None:
+    def __init__(self, project: Project, schema: str, gate: Gate) -> None:
         self._project = project
+        self._gate = gate
         self._schema = schema
         self._started = utc_now()
         build = new_build_id()
         self._bronze = BronzeLayer(project.lake, schema, build)
-        self._silver = SilverLayer(project.lake, schema, build)
+        self._silver = SilverLayer(project.lake, schema, build, before_commit=gate.wait)
+        # These tables were loaded while the gate was closed, so bronze's manifest may not have them yet.
+        self._held: Mapping[str, BronzeTable] = {}
         self._register = Register(project.lake, schema)
 
     def build(self, asked: Selection | None, *, full: bool) -> Iterator[Event]:
@@ -74,7 +83,7 @@ class _Run:
             star = StarBuild(self._project.engine, model, self._silver)
             every = frozenset(model.graph.by_name)
             selection = self._complete(asked or Selection(every, every, every, bridge=True), model, star.tables)
-            yield ModelConfirmed(model, save_model(lake, model), lake.url(model_path(self._schema)))
+            yield ModelConfirmed(model, save_model(lake, model, self._gate.defer), lake.url(model_path(self._schema)))
             loaded, problems = self._load(discovery, selection.bronze)
         yield from (self._built(self._bronze, stored) for stored in loaded)
         if problems:
@@ -153,7 +162,12 @@ class _Run:
             (snapshots if source.kind.is_snapshot else loaded).update(done)
             is_whole = is_whole and not (outcome.failed and source.kind.is_snapshot)
         loaded = self._registered(loaded | snapshots if is_whole else loaded)
-        self._commit_bronze(loaded, model, discovery.sources)
+        commit = partial(self._commit_bronze, loaded, model, discovery.sources)
+        if self._gate.is_open or (not problems and _as_read(loaded) == _as_read(self._bronze.manifest.tables)):
+            commit()
+        else:
+            self._held = loaded
+            self._gate.defer(commit)
         for stored in loaded.values():
             for warning in stored.warnings:
                 log.warning("%s: %s", self._schema, warning)
@@ -203,7 +217,8 @@ class _Run:
         engine, names = self._project.engine, sorted(selection.silver)
         if names:
             log.info("%s: building %s.", self._schema, counted(len(names), "silver table"))
-        star.build_tables({name: self._bronze.manifest.tables[name] for name in names})
+        bronze = {**self._bronze.manifest.tables, **self._held}
+        star.build_tables({name: bronze[name] for name in names})
         checked = yield from self._check(star, selection)
         findings = [finding for event in checked for finding in event.findings]
         for finding in findings:
@@ -211,6 +226,8 @@ class _Run:
         if selection.bridge:
             log.info("%s: building the bridge.", self._schema)
             star.build_bridge(self._rows(star))
+        if self._held:
+            self._gate.wait()
         if selection.checks:
             star.commit()
         engine.publish(self._schema)
@@ -241,3 +258,8 @@ class _Run:
     def _failure(self, problems: list[UssError]) -> UssError:
         error = together(problems, f"{self._schema} has {counted(len(problems), 'problem')}")
         return type(error)(f"{error}\nThe star of {self._schema} stays as it was.")
+
+
+def _as_read(tables: Mapping[str, BronzeTable]) -> dict[str, object]:
+    """Return what readers see of a source's tables. A commit that leaves this as it is need not wait for the gate."""
+    return {name: (each.version, each.columns, each.comment) for name, each in tables.items() if name != LOADS}

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing, suppress
 from datetime import datetime
+from functools import partial
 
 from uss_dagster.build.discovery import discover
+from uss_dagster.build.gate import OPEN, Gate
 from uss_dagster.build.layer_run import working_on
 from uss_dagster.errors import SettingsError, UssError
 from uss_dagster.history.build import HistoryBuild, Loaded, is_repeat, load_time, refuse_earlier
@@ -51,26 +53,32 @@ def _built(layer: HistoryLayer, stored: Stored) -> TableBuilt:
 
 
 def expecting_load(
-    project: Project, schema: str, time: Callable[[], datetime], events: Generator[Event, None, None]
+    project: Project, schema: str, time: Callable[[], datetime], events: Generator[Event, None, None], gate: Gate = OPEN
 ) -> Generator[Event, None, None]:
     """Yield the events of a star's build, and record in the history that a load at `time` is to follow it.
 
-    A fault in the history never holds the star back. The history's own step reports it.
+    A fault in the history never holds the star back. The history's own step reports it. `gate` is the build's.
     """
     at: datetime | None = None
     extracted: list[BronzeTable] = []
+
+    def expect(moment: datetime) -> None:
+        with suppress(UssError):
+            expect_load(project, schema, moment)
+
     try:
         with closing(events):
             for event in events:
                 if isinstance(event, ModelConfirmed):
-                    # The build is paused here, and holds the schema's lock.
+                    # The build holds the schema's lock from here until its gate is open.
                     with suppress(UssError):
                         at = time()
-                        expect_load(project, schema, at)
+                        gate.defer(partial(expect, at))
                 elif isinstance(event, TableBuilt) and isinstance(event.stored, BronzeTable):
                     extracted.append(event.stored)
                 yield event
     except Exception:
+        gate.wait()
         with suppress(UssError), project.lake.lock(schema):
             expect_load(project, schema, at or time(), extracted)
         raise

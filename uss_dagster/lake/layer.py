@@ -9,7 +9,7 @@ import logging
 import re
 import secrets
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar, Generic, TypeVar
@@ -74,8 +74,10 @@ class Layer(Generic[LayerManifest, LayerTable]):
 
     name: ClassVar[str]
 
-    def __init__(self, lake: Lake, schema: str, build: str) -> None:
+    def __init__(self, lake: Lake, schema: str, build: str, before_commit: Callable[[], None] = lambda: None) -> None:
+        """`before_commit` is called before each commit that changes the manifest."""
         self.lake = lake
+        self._before_commit = before_commit
         self._schema = schema
         self.root = f"{self.name}/{schema}"
         self.manifest: LayerManifest
@@ -170,6 +172,7 @@ class Layer(Generic[LayerManifest, LayerTable]):
             spares.pop(stored.folder, None)
         manifest = replace(manifest, tables=tables, spares=tuple(spares.values()))
         if manifest != self.manifest:
+            self._before_commit()
             self._tag = self.lake.replace(self._path, encode(manifest, manifest.format), self._tag)
             self.manifest = manifest
             self.has_committed = True

@@ -1,6 +1,8 @@
 """Keeps the last confirmed model of each schema beside silver's manifest."""
 
 import logging
+from collections.abc import Callable
+from functools import partial
 
 from uss_dagster.errors import UssError
 from uss_dagster.lake.documents import NewerFormatError, decode, encode, without_checksum
@@ -34,12 +36,12 @@ def is_lost_subset(lake: Lake, schema: str) -> bool:
     return model is not None and any(table.origin == "subset" for table in model.graph.tables)
 
 
-def save_model(lake: Lake, model: SchemaModel) -> str:
-    """Store the model if it has changed, and return its version."""
+def save_model(lake: Lake, model: SchemaModel, defer: Callable[[Callable[[], object]], None]) -> str:
+    """Return the model's version. If the model has changed, `defer` is given the write that stores it."""
     data = encode(model, MODEL_FORMAT)
     current = lake.read(model_path(model.name))
     if current is None or current.data != data:
         if current and saved_model(lake, model.name) is None:
             log.warning("%s is damaged. It is written again.", lake.url(model_path(model.name)))
-        lake.write(model_path(model.name), data)
+        defer(partial(lake.write, model_path(model.name), data))
     return digest(without_checksum(data).decode())

@@ -1,7 +1,8 @@
 """A schema's build that `uss build` starts before Dagster's run, in a thread of its own.
 
 Dagster takes two seconds to import and to start a run. The engine and the sources work meanwhile, and the build's one
-discovery serves the assets too. This module therefore does not import Dagster.
+discovery serves the assets too. This module therefore does not import Dagster. The build publishes nothing until
+the run's step has begun, since a run that cannot begin would leave a new star without its history and its record.
 
 Only the run's first schema is started this way. A later one is looked at once for its assets, and again when its turn
 comes.
@@ -17,6 +18,7 @@ from datetime import datetime
 from logging.handlers import QueueHandler
 from queue import SimpleQueue
 
+from uss_dagster.build.gate import Gate
 from uss_dagster.build.run import build_schema
 from uss_dagster.gold.run import drop_retired_gold
 from uss_dagster.history.run import expecting_load
@@ -51,6 +53,8 @@ class StartedBuild:
         self._log = _ToQueue(self._queue)
         self._log.setLevel(logging.INFO)
         self._has_discovered = threading.Event()
+        # A build whose discovery has failed waits at the gate too, before it records that.
+        self._gate = Gate(on_wait=self._has_discovered.set)
         self._has_ended = threading.Event()
         self._is_stopped = False
         self._thread = threading.Thread(target=self._work, name=f"build {schema}", daemon=True)
@@ -63,8 +67,9 @@ class StartedBuild:
         self._has_discovered.wait()
 
     def events(self, run_log: logging.Logger) -> Generator[Event, None, None]:
-        """Yield the build's events as they come, and copy its log to the run's."""
+        """Let the build publish, yield its events as they come, and copy its log to the run's."""
         with closing(self):
+            self._gate.open()
             while (item := self._queue.get()) is not None:
                 if isinstance(item, BaseException):
                     raise item
@@ -101,9 +106,9 @@ class StartedBuild:
 
     def _build(self) -> None:
         with self._project as project:
-            events = build_schema(project, self.schema, full=self._is_full)
+            events = build_schema(project, self.schema, full=self._is_full, gate=self._gate)
             if project.entry(self.schema).history:
-                events = expecting_load(project, self.schema, lambda: self._at or utc_now(), events)
+                events = expecting_load(project, self.schema, lambda: self._at or utc_now(), events, self._gate)
             with closing(events):
                 for event in events:
                     self._queue.put(event)

@@ -3,11 +3,19 @@
 import os
 import shutil
 import sqlite3
+import threading
 from contextlib import closing
 
 import dagster as dg
 import pytest
 
+from uss_dagster import UssError
+from uss_dagster.build.gate import Gate
+from uss_dagster.history.run import build_history
+from uss_dagster.lake.manifest import manifest_path
+from uss_dagster.orchestration import launch, recorded_run
+from uss_dagster.orchestration.instance import open_instance
+from uss_dagster.settings.load import load_settings
 from uss_dagster_tests.support import forked
 from uss_dagster_tests.support.site import Site, empty_dagster_home
 
@@ -70,3 +78,60 @@ def test_a_broken_folder_is_named_with_its_remedy(site, command, file, damage):
     assert (done.returncode, "Traceback" in done.stderr, "hunter2" in done.stderr) == (1, False, False), done.stderr
     assert str(home) in done.stderr
     assert "delete that folder" in done.stderr
+
+
+@pytest.mark.parametrize("change", ["dropped file", "parquet", "bad key", "bad key file", "new key", "nothing"])
+def test_a_build_whose_run_cannot_begin_changes_nothing_that_readers_see(site, monkeypatch, change):
+    def published():
+        names = ("manifest.json", "model.json", "landing.json", "catalog.duckdb")
+        return {file.relative_to(lake).as_posix(): file.read_bytes() for name in names for file in lake.rglob(name)}
+
+    def uss_build():
+        return launch.materialize(site.file, load_settings(site.file), [site.schema], {})
+
+    def after_the_build_has_stalled(home):
+        assert has_stalled.wait(30)
+        return open_instance(home)
+
+    def stall(gate):
+        has_stalled.set()
+        wait(gate)
+
+    site.put("t.csv", "id\n1\n", "landing")
+    site.parquet("u", id=[1])
+    site.keys("PRIMARY KEY t(id)").configure(history=True).build()
+    with site.project() as project:
+        build_history(project, site.schema)
+    lake = site.lake.root
+    before, files = published(), set(site.lake.files("silver"))
+    if change in ("dropped file", "bad key"):
+        site.put("t.csv", "id\n1\n2\n" if change == "dropped file" else "id\n1\n1\n", "landing")
+    elif change == "parquet":
+        site.parquet("v", id=[1, 2])
+    elif change != "nothing":
+        site.keys("PRIMARY KEY t(id)\nPRIMARY KEY " + ("u(id)" if change == "new key" else "missing(id)"))
+    home = site.folder / ".uss"
+    shutil.copytree(empty_dagster_home().name, home)
+    (home / "history/runs.db").write_bytes(b"This is no database." * 10)
+
+    has_stalled, wait = threading.Event(), Gate.wait
+    monkeypatch.setattr(Gate, "wait", stall)
+    monkeypatch.setattr(recorded_run, "open_instance", after_the_build_has_stalled)
+    with pytest.raises(UssError, match="Dagster cannot use its records"):
+        uss_build()
+
+    after = published()
+    if change in ("new key", "nothing"):
+        # Bronze has the same rows, and may note when it found that.
+        del before[manifest_path("bronze", site.schema)], after[manifest_path("bronze", site.schema)]
+    assert after == before
+    assert not site.lake.is_locked(site.schema)
+    if change in ("dropped file", "parquet"):
+        assert set(site.lake.files("silver")) > files, "Silver's files are written while Dagster starts."
+    if change == "dropped file":
+        shutil.rmtree(home)
+        shutil.copytree(empty_dagster_home().name, home)
+        has_stalled.clear()
+        assert uss_build().errors == []
+        for layer in ("{bronze}", "{silver}", "{history}"):
+            assert site.rows(f"SELECT id FROM {layer}.t ORDER BY id") == [(1,), (2,)]
