@@ -14,8 +14,9 @@ from uss_dagster.sources.mysql.catalog import Relation
 from uss_dagster.sources.mysql.connection import Connection
 from uss_dagster.sources.mysql.database import MySQLDatabase, cause, error_code, quoted
 from uss_dagster.sources.mysql.packets import cut_columns
-from uss_dagster.sources.mysql.types import Transfer, survey, transfer
+from uss_dagster.sources.mysql.types import survey, transfer
 from uss_dagster.sources.mysql.values import ColumnReader
+from uss_dagster.sources.transfer import Transfer
 from uss_dagster.sources.views import MYSQL_IN_UTC
 
 _DENIED = (ER.TABLEACCESS_DENIED_ERROR, ER.COLUMNACCESS_DENIED_ERROR)

@@ -9,6 +9,7 @@ from uss_dagster.model.schema import Column
 from uss_dagster.model.types import BINARY, BOOLEAN, MAX_PRECISION, OPEN_DECIMAL, TEXT, DataType, decimal
 from uss_dagster.sources.mysql.collations import Comparison
 from uss_dagster.sources.mysql.database import quoted
+from uss_dagster.sources.transfer import Transfer
 
 UNSIGNED_BIGINT = decimal(20)
 # Each integer has its type in the lake when it is signed, and when it is not.
@@ -45,17 +46,6 @@ class Declared:
     scale: int = 0
     charset: str = ""
     comparison: Comparison = field(default_factory=Comparison)
-
-
-@dataclass(frozen=True)
-class Transfer:
-    """How one column is extracted: the expression that MySQL evaluates, and the column that it becomes."""
-
-    expression: str
-    column: Column
-    warning: str | None = None
-    # The server changes this many values as it sends them.
-    lost: int = 0
 
 
 def lake_column(name: str, declared: Declared, *, is_key: bool = False) -> Column:

@@ -10,8 +10,8 @@ from uss_dagster.sources.postgres.deletes import suspects
 from uss_dagster.sources.postgres.position import Position, UnprovenError
 from uss_dagster.sources.postgres.snapshot import TableReader
 from uss_dagster.sources.postgres.spool import consume, spooling
-from uss_dagster.sources.postgres.types import Transfer
 from uss_dagster.sources.table_update import TableUpdate
+from uss_dagster.sources.transfer import Transfer
 
 # A whole read is cheaper once more than this share of the rows was written, unless they are as few as this.
 MOST_CHANGED_SHARE = 0.25

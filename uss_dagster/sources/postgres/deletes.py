@@ -10,8 +10,8 @@ from typing import Any
 from uss_dagster.engines.duckdb.session import Session
 from uss_dagster.model.types import BINARY, TEXT
 from uss_dagster.sources.postgres.snapshot import TableReader
-from uss_dagster.sources.postgres.types import Transfer
 from uss_dagster.sources.table_update import TableUpdate
+from uss_dagster.sources.transfer import Transfer
 from uss_dagster.sql.quoting import identifier, literal
 
 # With this many buckets for each deleted row, only a small share of the keys is fetched.

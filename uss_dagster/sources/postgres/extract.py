@@ -16,7 +16,7 @@ from uss_dagster.model.schema import Column
 from uss_dagster.sources.part_sizes import MOST_PARTS, even_sizes
 from uss_dagster.sources.postgres.snapshot import TableReader
 from uss_dagster.sources.postgres.spool import consume, split, spooling
-from uss_dagster.sources.postgres.types import Transfer
+from uss_dagster.sources.transfer import Transfer
 
 # A part takes no further slice once it has this share of `part_rows`.
 FULL_SHARE = 0.75

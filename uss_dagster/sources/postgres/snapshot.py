@@ -15,7 +15,8 @@ from uss_dagster.lake.tables import BronzeTable
 from uss_dagster.model.schema import Column, Table
 from uss_dagster.sources.postgres.catalog import Relation
 from uss_dagster.sources.postgres.database import AS_FOR_OTHERS, FIXED_FORMATS, cause
-from uss_dagster.sources.postgres.types import Survey, Transfer, odd_values, transfer
+from uss_dagster.sources.postgres.types import Survey, odd_values, transfer
+from uss_dagster.sources.transfer import Transfer
 from uss_dagster.sql.quoting import identifier
 
 NULL = r"\N"

@@ -7,6 +7,7 @@ from uss_dagster.model import types
 from uss_dagster.model.schema import Column
 from uss_dagster.model.types import MAX_PRECISION, OPEN_DECIMAL, TEXT, DataType, decimal
 from uss_dagster.sources.postgres.collations import Comparison
+from uss_dagster.sources.transfer import Transfer
 from uss_dagster.sql.quoting import literal
 
 # Parquet has no infinite date that both engines read, so these two days stand for the infinities.
@@ -51,17 +52,6 @@ class Survey:
     digits: int = 0
     # This counts the texts with a character that the lake may not compare as PostgreSQL does.
     unfollowed: int = 0
-
-
-@dataclass(frozen=True)
-class Transfer:
-    """How one column is extracted: the expression that PostgreSQL evaluates, and the column that it becomes."""
-
-    expression: str
-    column: Column
-    warning: str | None = None
-    # This many values become NULL, because the lake cannot hold them.
-    lost: int = 0
 
 
 def lake_column(name: str, base: BaseType, money_scale: int) -> Column:
