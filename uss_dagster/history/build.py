@@ -124,7 +124,8 @@ class HistoryBuild:
     def _load(self, table: Table, bronze: BronzeTable, at: datetime, allow_empty: bool) -> Loaded:
         load = TableLoad(self._engine, self._layer, table, bronze, at)
         stored, counts = load.run(self._ignored(table), allow_empty=allow_empty)
-        found = count_faults(self._engine, stored, self._layer.manifest.tables.get(table.name), at)
+        before = self._layer.manifest.tables.get(table.name)
+        found = count_faults(self._engine, stored, before, at, has_new_keys=counts.inserted != 0)
         if found[DOUBLED]:
             # This is how a new key shows that an untouched part has too, and then the source is at fault.
             load.refuse_doubled_keys()

@@ -23,11 +23,17 @@ def refuse_bad_keys(engine: Engine, table: Table, bronze: BronzeTable, rows: Bro
         raise UssError(str(finding if rows.rows == bronze.rows else _key_finding(engine, table, bronze)))
 
 
-def count_faults(engine: Engine, history: HistoryTable, before: HistoryTable | None, at: datetime) -> dict[str, int]:
+def count_faults(
+    engine: Engine, history: HistoryTable, before: HistoryTable | None, at: datetime, *, has_new_keys: bool = True
+) -> dict[str, int]:
     """Count the keys that have several valid versions, and the versions that overlap another, after the load `at`.
 
     The history `before` has passed this check, and its checksums prove that it is still the same. So a load that wrote
     nothing needs no query, and one of a table in parts only needs a look at the keys whose versions it began or closed.
+
+    That look passes over the closed parts that the load left alone. Their versions ended before `at`, when the new ones
+    begin, and did not overlap those that are closed now. It passes over the other valid parts too, unless the load
+    `has_new_keys`: a key that was valid in a replaced part was in no other, but a new one may be in any.
     """
     valid, closed = valid_parts(history), closed_parts(history)
     inputs = {VALID: as_input(history, valid), CLOSED: with_parts(history, closed)}
@@ -38,7 +44,11 @@ def count_faults(engine: Engine, history: HistoryTable, before: HistoryTable | N
         if not written:
             return {DOUBLED: 0, OVERLAPPING: 0}
         if len(valid) > 1 and column_forms(_key(before)) == column_forms(_key(history)):
-            inputs[WRITTEN], since = with_parts(history, written), at
+            closed = tuple(part for part in closed if part.folder not in known)
+            inputs |= {CLOSED: as_input(history, closed), WRITTEN: with_parts(history, written)}
+            if not has_new_keys and (rewritten := [part for part in valid if part.folder not in known]):
+                inputs[VALID] = as_input(history, rewritten)
+            since = at
     found = {row[0]: row[1] for row in engine.fetch(soundness(_key(history), bool(closed), since), inputs)}
     return {DOUBLED: found["valid"], OVERLAPPING: found.get("overlap", 0)}
 

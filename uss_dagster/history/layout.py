@@ -33,9 +33,9 @@ def with_parts(history: HistoryTable, parts: Sequence[HistoryTable]) -> HistoryT
     return replace(history, parts=tuple(parts), rows=sum(part.rows for part in parts))
 
 
-def as_input(history: HistoryTable, valid: Sequence[HistoryTable]) -> HistoryTable:
-    """Return some of the valid parts as one input for a plan. A single one is read as it is, which saves Trino work."""
-    return valid[0] if len(valid) == 1 else with_parts(history, valid)
+def as_input(history: HistoryTable, parts: Sequence[HistoryTable]) -> HistoryTable:
+    """Return some of the parts as one input for a plan. A single one is read as it is, which saves Trino work."""
+    return parts[0] if len(parts) == 1 else with_parts(history, parts)
 
 
 def column_forms(columns: Sequence[Column]) -> list[object]:

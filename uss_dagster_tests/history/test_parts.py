@@ -8,8 +8,10 @@ import pyarrow as pa
 import pytest
 
 from uss_dagster import UssError
+from uss_dagster.engines.duckdb.engine import DuckDBEngine
 from uss_dagster.history.checks import count_faults
 from uss_dagster.history.layout import valid_parts
+from uss_dagster.history.plans import WRITTEN
 from uss_dagster.lake.manifest import manifest_path
 from uss_dagster.lake.parts import after_update, of_parts
 from uss_dagster.lake.tables import BronzeTable
@@ -134,6 +136,9 @@ def test_bad_keys_are_refused_wherever_they_lie(site):
             loader.load(2, first, *parts)
     with pytest.raises(UssError, match=r"t\(id\).*NULL"):
         loader.load(2, first, rows("Cy", None))
+    # A key that comes twice is found even where another key goes, so that the table keeps its size.
+    with pytest.raises(UssError, match=r"t\(id\) has duplicates"):
+        loader.load(2, first, rows("Bob"))
     assert loader.history() == before
 
     # A key that has become case-blind is compared so in the untouched parts too.
@@ -164,3 +169,23 @@ def test_the_check_of_what_changed_finds_overlaps(site):
     with site.project() as project:
         closed_twice = replace(after, parts=(after.parts[0], *after.parts))
         assert list(count_faults(project.engine, closed_twice, before, day(2)).values()) == [0, 1]
+
+
+def test_the_check_reads_untouched_parts_only_to_look_for_new_keys(site, monkeypatch):
+    def untouched_rows_read(number, *parts):
+        before = site.manifest("history").tables["t"].parts
+        loader.load(number, *parts)
+        files = {file.path for stored in checks.pop().values() for file in stored.all_files}
+        return sum(part.rows for part in before if part.files[0].path in files)
+
+    def noting(engine, query, inputs):
+        if WRITTEN in inputs:
+            checks.append(inputs)
+        return fetch(engine, query, inputs)
+
+    loader, first, checks, fetch = Loader(site), rows(1, 2, 3), [], DuckDBEngine.fetch
+    loader.load(1, first, rows(4)), loader.load(2, first, rows(4, v="b"))
+    monkeypatch.setattr(DuckDBEngine, "fetch", noting)
+
+    assert untouched_rows_read(3, first, rows(4, v="c")) == 0
+    assert untouched_rows_read(4, first, rows(4, 5, v="c")) == len(first)
