@@ -13,7 +13,8 @@ from pydantic_core import ErrorDetails
 
 from uss_dagster.errors import SettingsError, together
 from uss_dagster.model.limits import MOST_TEXT_BYTES
-from uss_dagster.settings.schema import SECRET_SETTINGS, Settings
+from uss_dagster.settings.schema import SECRET_SETTINGS, SchemaSettings, Settings
+from uss_dagster.settings.source_kinds import source_setting_names
 from uss_dagster.settings.values import expand
 
 DEFAULT_FILE = "uss.yaml"
@@ -121,7 +122,12 @@ class YamlFile:
         place = tuple(str(part) for part in details["loc"])
         message = details["msg"].removeprefix("Value error, ").replace("Input should be", "it should be")
         if details["type"] == "unknown_setting":
-            place += (details["ctx"]["key"],)
+            key = details["ctx"]["key"]
+            if self._expands and (homes := _right_places(key, place)):
+                message = f"this setting belongs {', or '.join(homes)}"
+            place += (key,)
+        elif details["type"] == "int_parsing":
+            message = "write a whole number, in digits alone"
         elif details["type"] == "string_pattern_mismatch":
             message = "write one character, in quotes, or tab"
         elif details["type"] == "missing":
@@ -182,6 +188,20 @@ class YamlFile:
             else:
                 entries[name] = self._value(value, (*place, name))
         return merged | entries
+
+
+def _right_places(key: str, place: Place) -> list[str]:
+    """Say where a setting of the project, a schema or a source belongs, if it stands at another of those levels."""
+    is_in_schema = len(place) > 1 and place[0] == "schemas"
+    if place and not (is_in_schema and place[2:3] in ((), ("source",), ("tables",)) and len(place) < 5):
+        return []
+    schema = _shown_key("", place[1]) if place else "<schema>"
+    levels = {
+        "at the top level of the file": list(Settings.model_fields),
+        f"directly under schemas.{schema}": list(SchemaSettings.model_fields),
+        f"under schemas.{schema}.source": source_setting_names(),
+    }
+    return [level for level, names in levels.items() if key.strip().lower().replace("-", "_") in names]
 
 
 def _is_secret(place: Place) -> bool:

@@ -35,6 +35,7 @@ from uss_dagster.settings.values import (
     Encoding,
     OneOrMore,
     PlainKeys,
+    RowCount,
     SettingsPath,
     Size,
     Texts,
@@ -333,7 +334,7 @@ class Settings(Section):
     memory_limit: Size | None = None
     threads: PositiveInt | None = None
     # A table of dropped files, or one that is refreshed by its changes, lies in parts if it has more rows than this.
-    part_rows: PositiveInt = 500_000
+    part_rows: RowCount = 500_000
     # The keys are the schemas' names in the lake.
     schemas: Annotated[dict[str, SchemaSettings], PlainKeys] = Field(default={})
 

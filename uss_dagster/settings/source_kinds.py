@@ -232,7 +232,7 @@ class Address:
 def parse_source(given: Any, context: Any = None) -> SourceSettings:
     """Check what is written under `source` against the settings of the one kind that it names."""
     classes = {kind.name: kind.settings for kind in KINDS.values() if kind.settings}
-    values = known_settings(given, dict.fromkeys(name for each in classes.values() for name in each.model_fields))
+    values = known_settings(given, source_setting_names())
     # An empty value, such as `schemas: []`, says nothing.
     filled = {name: value for name, value in values.items() if value not in ("", [])}
     named = [each for name, each in classes.items() if name in filled]
@@ -240,9 +240,14 @@ def parse_source(given: Any, context: Any = None) -> SourceSettings:
         several = ". For several sources, write a list, and start each with `- `" if len(named) > 1 else ""
         raise ValueError(f"give either {', or '.join(KINDS[name].usage for name in classes)}{several}")
     if unfit := sorted(filled.keys() - named[0].model_fields.keys()):
-        [usage] = (KINDS[name].usage for name in classes if name in filled)
-        raise ValueError(f"this kind of source has no `{unfit[0]}`. Give {usage}")
+        having = ", ".join(f"`{name}`" for name, each in classes.items() if unfit[0] in each.model_fields)
+        raise ValueError(f"this kind of source has no `{unfit[0]}`. Remove that setting, which is only for {having}")
     return named[0].model_validate(filled, context=context)
+
+
+def source_setting_names() -> list[str]:
+    """Return the names of the settings that any kind of source has."""
+    return list(dict.fromkeys(name for kind in KINDS.values() if kind.settings for name in kind.settings.model_fields))
 
 
 def secret_source_settings() -> set[str]:

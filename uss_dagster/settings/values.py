@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, SecretStr, StringConstraints, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, PositiveInt, SecretStr, StringConstraints, ValidationInfo
 
 from uss_dagster.errors import SettingsError, UnsetVariableError, nearest
 from uss_dagster.model.names import plain_name
@@ -50,6 +50,13 @@ def _duration(value: object) -> object:
 def _size(value: str) -> str:
     if not re.fullmatch(r"\d+(\.\d+)?\s*[KMGT]i?B", value, re.IGNORECASE):
         raise ValueError("write a size with its unit, such as 512MB or 4GB")
+    return value
+
+
+def _whole_number(value: object) -> object:
+    """Drop the marks between groups of three digits. Pydantic alone would read `500.000` as 500."""
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}([,.'\s])\d{3}(\1\d{3})*", value.strip()):
+        return re.sub(r"\D", "", value)
     return value
 
 
@@ -124,6 +131,7 @@ Texts = Annotated[tuple[str, ...], OneOrMore]
 Patterns = Annotated[tuple[str, ...], BeforeValidator(all_or_some)]
 PlainKeys = AfterValidator(_plain_keys)
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
+RowCount = Annotated[PositiveInt, BeforeValidator(_whole_number)]
 Size = Annotated[str, AfterValidator(_size)]
 # A relative path starts at the folder of the settings file.
 SettingsPath = Annotated[Path, AfterValidator(_path)]

@@ -33,6 +33,17 @@ def test_as_people_type_them(tmp_path, monkeypatch):
         ("schemas: {a: {columns: {t.x: 1, T: {X: 2}}}}", "t.x is given twice"),
         ("schemas: {a: {metrics: {net sales: 1, Net_Sales: 2}}}", "net_sales is given twice"),
         ("schemas: {a: {columns: {t.x: {sq: 1}}}}", "columns.t.x.sq: there is no such setting. Did you mean sql?"),
+        (
+            "schemas:\n  a:\n    Refresh: changes",
+            "line 3: schemas.a.Refresh: this setting belongs under schemas.a.source.",
+        ),
+        ("refresh: changes", "refresh: this setting belongs under schemas.<schema>.source."),
+        ("schemas: {a: {tables: {t: {refresh: full}}}}", "this setting belongs under schemas.a.source."),
+        ("schemas: {a: {source: [{part-rows: 5}]}}", "this setting belongs at the top level of the file."),
+        ("schemas: {a: {source: {history: true}}}", "this setting belongs directly under schemas.a."),
+        ("s3: {prefix: a}", "s3.prefix: there is no such setting."),
+        ("part_rows: 500k", "part_rows: write a whole number, in digits alone."),
+        ("part_rows: 1,5", "part_rows: write a whole number, in digits alone."),
         ("keep_for: 5", "with its unit"),
         ("engine: spark", "should be 'duckdb'"),
         ("lake: a\nlake: b", "given twice"),
@@ -49,6 +60,11 @@ def test_mistakes_are_named_and_show_no_value(tmp_path, text, message):
 
     assert message in str(raised.value)
     assert "sesame" not in str(raised.value)
+
+
+@pytest.mark.parametrize("typed", ["500000", "500,000", "500.000", "500 000", "500_000", "500'000"])
+def test_a_number_of_rows_may_have_its_digits_in_groups(tmp_path, typed):
+    assert load(tmp_path, f"part_rows: {typed}").part_rows == 500_000
 
 
 def test_definitions_as_people_type_them(tmp_path):

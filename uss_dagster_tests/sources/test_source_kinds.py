@@ -65,7 +65,8 @@ def test_a_new_kind_has_its_setting_its_resource_and_its_assets(site, monkeypatc
     [
         ({}, "source: give either `postgres: URL`, with its `schemas` and `views`, or `"),
         ({"postgres": "x", "trino": "a.b"}, "source: give either"),
-        ({"trino": "a.b", "schemas": "s"}, "source: this kind of source has no `schemas`. Give `trino: catalog"),
+        ({"trino": "a.b", "schemas": "s"}, "source: this kind of source has no `schemas`. Remove that setting"),
+        ({"mysql": "x", "refresh": "changes"}, "no `refresh`. Remove that setting, which is only for `postgres`."),
         ({"trino": "a"}, "source.trino: write it as catalog.schema."),
         ({"postgres": ["x"]}, "source.postgres: expected one value."),
         ({"postgre": "x"}, "source.postgre: there is no such setting. Did you mean postgres?"),
