@@ -59,6 +59,18 @@ def test_only_the_parts_that_a_change_reaches_are_written(follower, database):
         assert not follower.reasons
 
 
+def test_a_whole_read_after_a_long_transaction_names_it(follower, database, monkeypatch):
+    monkeypatch.setattr(changes, "FEW_ROWS", 20)
+    with database.connect() as slow:
+        slow.cursor().execute("SELECT pg_current_xact_id()")
+        database(THINGS)
+        follower.refresh(compare=False)
+        slow.commit()
+
+    assert work(follower.refresh(compare=False)["t"]) == (40, 0)
+    assert "a transaction which was open during the last build" in follower.reasons["t"]
+
+
 def test_late_commits_savepoints_and_rollbacks(follower, database):
     database(THINGS)
     with database.connect() as slow, database.connect() as undone:
@@ -86,6 +98,7 @@ def with_value(kind, value):
 
 
 PLAIN = with_value("int", 1)
+DEFERRED = "CREATE TABLE $ (id int PRIMARY KEY DEFERRABLE, v int); INSERT INTO $ VALUES (1, 1), (2, 2)"
 PARTED = """CREATE TABLE $ (id int PRIMARY KEY, v int) PARTITION BY RANGE (id); CREATE SCHEMA $;
     CREATE TABLE $.a PARTITION OF $ FOR VALUES FROM (0) TO (10); CREATE TABLE $.b PARTITION OF $ DEFAULT;
     CREATE TABLE $.c (id int PRIMARY KEY, v int); INSERT INTO $.c VALUES (1, 7); INSERT INTO $ VALUES (1, 1), (11, 2)"""
@@ -136,6 +149,13 @@ CASES = {
         "CREATE TABLE $ (id int NOT NULL); CREATE UNIQUE INDEX ON $ (id) WHERE id > 1",
         "INSERT INTO $ VALUES (1), (1)",
         "may not be unique",
+    ),
+    "deferred": (DEFERRED, "UPDATE $ SET id = 3 - id", None),
+    "unchecked": (
+        DEFERRED,
+        "DELETE FROM $ WHERE id = 2; SET session_replication_role = replica; INSERT INTO $ VALUES (1, 9);"
+        "RESET session_replication_role",
+        "has duplicates",
     ),
     "shown": ("CREATE VIEW $ AS SELECT 1 AS id", "CREATE OR REPLACE VIEW $ AS SELECT 2 AS id", "view"),
     "secured": (PLAIN, "ALTER TABLE $ ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON $ USING (id = 1)", "row security"),
@@ -283,7 +303,7 @@ def test_a_damaged_part_or_position_and_a_changed_setting_mean_a_whole_read(foll
 
     site.source(database, refresh="changes").set(part_rows=40)
     assert work(follower.refresh(compare=False)["t"]) == (40, 0)
-    assert "no position" in follower.reasons["t"]
+    assert "did not follow its changes" in follower.reasons["t"]
 
 
 def test_the_commands_report_parts_and_read_them(follower, database):

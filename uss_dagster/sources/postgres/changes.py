@@ -87,7 +87,7 @@ class Refresh:
             found = addresses.count("(")
             rows, written = rows + count, written + found
             if written > most:
-                raise UnprovenError("so many of its rows were written that this is cheaper")
+                raise UnprovenError(self._too_many())
             if found > room:
                 batches.append([])
                 room = ROWS_PER_QUERY
@@ -96,6 +96,13 @@ class Refresh:
                 room -= found
         # Each partition has a row at the same address.
         return rows, [f"ctid = ANY('{{{','.join(batch)}}}'::tid[]) AND {is_written}" for batch in batches]
+
+    def _too_many(self) -> str:
+        """Say why so many rows count as written. After a long transaction, few of them need have changed."""
+        reason = "so many of its rows were written that this is cheaper"
+        if self._since < self._last.xmax:
+            reason += ". That counts all since the start of a transaction which was open during the last build"
+        return reason
 
     def _survey(self, conditions: Sequence[str]) -> list[Transfer]:
         """Plan the columns as a whole read would. All rows are surveyed only if an old or a new one has odd values."""

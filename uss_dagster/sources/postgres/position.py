@@ -16,6 +16,7 @@ from uss_dagster.model.fingerprint import digest
 from uss_dagster.model.schema import Table
 from uss_dagster.sources.postgres.catalog import Relation
 from uss_dagster.sources.postgres.identity import read_identity
+from uss_dagster.sql.quoting import identifier
 
 # A row holds only 32 bits of its transaction's number, so ages of 2^31 and more cannot be told. This is half of that.
 MOST_TRANSACTIONS = 2**30
@@ -58,15 +59,15 @@ SELECT ARRAY(SELECT (oid, relfilenode)::text FROM pg_class WHERE oid = ANY(%(mem
        (SELECT bool_and(relkind = 'p' OR amhandler IS NOT DISTINCT FROM 'heap_tableam_handler'::regproc)
         FROM pg_class c LEFT JOIN pg_am a ON a.oid = relam WHERE c.oid = ANY(%(members)s::oid[]))
 """
+# This lists the indexes that enforce a key, with whether each is immediate and with its columns.
 # An index or a NOT NULL that is not yet valid does not hold for all rows.
-_IS_UNIQUE = """
-WITH key AS (SELECT attnum, attnotnull FROM pg_attribute WHERE attrelid = %(table)s AND attname = ANY(%(key)s::name[]))
-SELECT (SELECT bool_and(attnotnull) FROM key)
-   AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = %(table)s AND contype = 'n' AND NOT convalidated)
-   AND EXISTS (
-       SELECT FROM pg_index WHERE indrelid = %(table)s AND (indisunique OR indisprimary) AND indisvalid
-          AND indpred IS NULL AND (indkey::int2[])[0:indnkeyatts - 1] <@ ARRAY(SELECT attnum FROM key)
-   )
+_UNIQUE_INDEXES = """
+WITH key AS (SELECT * FROM pg_attribute WHERE attrelid = %(table)s AND attname = ANY(%(key)s::name[]))
+SELECT indimmediate, ARRAY(SELECT attname::text FROM key WHERE attnum = ANY(numbers))
+FROM pg_index, LATERAL (SELECT (indkey::int2[])[0:indnkeyatts - 1]) AS indexed(numbers)
+WHERE indrelid = %(table)s AND (indisunique OR indisprimary) AND indisvalid AND indpred IS NULL
+  AND numbers <@ ARRAY(SELECT attnum FROM key) AND (SELECT bool_and(attnotnull) FROM key)
+  AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = %(table)s AND contype = 'n' AND NOT convalidated)
 """
 
 
@@ -123,7 +124,7 @@ class Position:
     def of(cls, stored: BronzeTable) -> Self:
         """Return the position up to which a stored table has been read."""
         if not stored.position:
-            raise UnprovenError("the last build kept no position for it")
+            raise UnprovenError("the last build did not follow its changes")
         fields, _, seal = stored.position.rpartition(" ")
         if seal != digest(_FORM, fields, stored.version):
             raise UnprovenError("its position is damaged")
@@ -181,8 +182,15 @@ def _check_key(cursor: Cursor, relation: Relation, table: Table) -> None:
     if not table.primary_key:
         raise UnprovenError("it has no primary key")
     key = [table.column(name).original for name in table.primary_key]
-    cursor.execute(_IS_UNIQUE, {"table": relation.oid, "key": key})
-    if not cursor.fetchall()[0][0]:
+    cursor.execute(_UNIQUE_INDEXES, {"table": relation.oid, "key": key})
+    if not (indexes := cursor.fetchall()):
         raise UnprovenError("PostgreSQL does not enforce its key, which may not be unique or may be NULL")
     if relation.folded and relation.kind != "p":
         raise UnprovenError("other tables inherit from it, and its key may not be unique among them")
+    is_immediate, columns = max(indexes)
+    if not is_immediate:
+        # A trigger checks a deferrable key, and neither replication nor a load with triggers turned off fires it.
+        grouped = f"{relation.rows()} GROUP BY {', '.join(map(identifier, columns))}"
+        cursor.execute(f"SELECT EXISTS (SELECT FROM {grouped} HAVING count(*) > 1)")
+        if cursor.fetchall()[0][0]:
+            raise UnprovenError("its deferrable key has duplicates")
