@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+import xxhash
+
 from uss_dagster.engines.duckdb.session import Session
 from uss_dagster.lake.layer import BronzeLayer
 from uss_dagster.lake.parts import of_parts
@@ -100,7 +102,7 @@ class Extract:
     def _convert(self, file: Path, rows: int, group: int, number: int, is_alone: bool) -> None:
         """Convert one slice to Parquet. One that is alone in its group and has not changed is not written."""
         with file.open("rb") as stream:
-            self._groups[group].hashes[number] = hashlib.file_digest(stream, "sha256").hexdigest()
+            self._groups[group].hashes[number] = hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()
         if is_alone and self._bronze.reusable(self._fingerprint(group)):
             file.unlink()
             return

@@ -81,7 +81,7 @@ def _read_csv(file: Path, columns: Sequence[Column], longest_row: int) -> str:
         SELECT {", ".join(values)} FROM read_csv(
             {file_list([str(file)])}, columns = {{{declared}}}, auto_detect = false, header = true, delim = ',',
             quote = '"', escape = '"', new_line = '\\n', nullstr = {literal(NULL)}, allow_quoted_nulls = false,
-            parallel = false, hive_partitioning = false, max_line_size = {longest_row}
+            parallel = false, hive_partitioning = false, max_line_size = {longest_row}, buffer_size = {2 * longest_row}
         )"""
 
 
