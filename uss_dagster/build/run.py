@@ -16,6 +16,7 @@ from uss_dagster.errors import SettingsError, UssError, counted, listing, togeth
 from uss_dagster.lake.layer import BronzeLayer, SilverLayer, new_build_id, utc_now
 from uss_dagster.lake.models import model_path, save_model
 from uss_dagster.lake.tables import BronzeTable, Stored
+from uss_dagster.model.findings import Finding
 from uss_dagster.model.names import LOADS
 from uss_dagster.model.schema import CALENDAR, SchemaModel
 from uss_dagster.notifications.announcements import announce
@@ -197,21 +198,20 @@ class _Run:
         links = run_each("Registering", tasks, engine.concurrency, engine.cancel).whole("Registering bronze failed")
         return {name: replace(stored, link=stored.link or links[name]) for name, stored in tables.items()}
 
-    def _check(self, star: StarBuild, selection: Selection) -> Generator[Event, None, list[KeysChecked]]:
-        """Return the results of the key checks. If a key is bad, yield them instead, and raise."""
-        checked = [KeysChecked(*each) for each in star.check(sorted(selection.checks)).items()]
-        if errors := [UssError(str(finding)) for event in checked for finding in event.findings if finding.is_error]:
-            yield from checked
+    def _check(self, star: StarBuild, selection: Selection) -> Iterator[Event]:
+        """Run the key checks. If a key is bad, yield their results and raise."""
+        star.check(sorted(selection.checks), before_bridge=selection.bridge)
+        if errors := [UssError(str(finding)) for finding in _findings(star) if finding.is_error]:
+            yield from _checked(star)
             raise self._failure(errors)
-        return checked
 
     def _check_only(self, star: StarBuild, selection: Selection, waiting: set[str]) -> Iterator[Event]:
         """Check the rows that wait in bronze. The tables that this takes are kept for the next build, unpublished."""
         star.build_tables({name: self._bronze.manifest.tables[name] for name in sorted(waiting | selection.silver)})
-        checked = yield from self._check(star, selection)
+        yield from self._check(star, selection)
         self._silver.keep_finished()
         self._project.engine.publish(self._schema)
-        yield from checked
+        yield from _checked(star)
 
     def _build_star(self, star: StarBuild, selection: Selection) -> Iterator[Event]:
         engine, names = self._project.engine, sorted(selection.silver)
@@ -219,13 +219,12 @@ class _Run:
             log.info("%s: building %s.", self._schema, counted(len(names), "silver table"))
         bronze = {**self._bronze.manifest.tables, **self._held}
         star.build_tables({name: bronze[name] for name in names})
-        checked = yield from self._check(star, selection)
-        findings = [finding for event in checked for finding in event.findings]
-        for finding in findings:
-            log.warning("%s: %s", self._schema, finding)
+        yield from self._check(star, selection)
         if selection.bridge:
             log.info("%s: building the bridge.", self._schema)
             star.build_bridge(self._rows(star))
+        for finding in _findings(star):
+            log.warning("%s: %s", self._schema, finding)
         if self._held:
             self._gate.wait()
         if selection.checks:
@@ -234,7 +233,7 @@ class _Run:
 
         for name in names:
             yield self._built(self._silver, star.tables[name], engine.render(star.plans[name], pretty=True))
-        yield from checked
+        yield from _checked(star)
         if star.calendar:
             yield self._built(self._silver, star.calendar, engine.render(star.plans[CALENDAR], pretty=True))
         if star.bridge:
@@ -258,6 +257,14 @@ class _Run:
     def _failure(self, problems: list[UssError]) -> UssError:
         error = together(problems, f"{self._schema} has {counted(len(problems), 'problem')}")
         return type(error)(f"{error}\nThe star of {self._schema} stays as it was.")
+
+
+def _findings(star: StarBuild) -> list[Finding]:
+    return [finding for found in star.findings.values() for finding in found]
+
+
+def _checked(star: StarBuild) -> list[KeysChecked]:
+    return [KeysChecked(*each) for each in star.findings.items()]
 
 
 def _as_read(tables: Mapping[str, BronzeTable]) -> dict[str, object]:

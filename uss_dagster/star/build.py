@@ -8,17 +8,17 @@ from sqlglot import exp
 from uss_dagster.engines.protocol import Engine
 from uss_dagster.errors import together
 from uss_dagster.lake.layer import SilverLayer
-from uss_dagster.lake.manifest import SILVER, SilverManifest, sql_schema
+from uss_dagster.lake.manifest import SilverManifest
 from uss_dagster.lake.tables import BronzeTable, SilverTable
 from uss_dagster.model.facts import fact_problems
 from uss_dagster.model.findings import Finding
 from uss_dagster.model.fingerprint import digest
 from uss_dagster.model.keys import type_problems
-from uss_dagster.model.schema import BRIDGE, CALENDAR, KeyGraph, SchemaModel
+from uss_dagster.model.schema import BRIDGE, CALENDAR, ForeignKey, KeyGraph, SchemaModel
 from uss_dagster.star.calendar import build_calendar
-from uss_dagster.star.key_checker import KeyChecker, never_null, without_orphans
+from uss_dagster.star.key_checker import KeyChecker, StageLink, without_orphans
 from uss_dagster.star.keyed_table import KeyedTable
-from uss_dagster.star.plans.bridge import BridgePlanner
+from uss_dagster.star.plans.bridge import BridgePlanner, always_joined
 from uss_dagster.star.plans.calendar import calendar_plan
 from uss_dagster.star.plans.rows import SilverRows
 from uss_dagster.star.stages import StageBuild
@@ -50,7 +50,10 @@ class StarBuild:
         self._silver = silver
         self._writer = StarWriter(engine, silver, model.name)
         self._checker = KeyChecker(engine, model.name, silver.manifest.findings)
-        self._findings: dict[str, tuple[Finding, ...]] = {}
+        # The foreign keys whose orphans are sought once the stages are built, each with its column there.
+        self._postponed: dict[ForeignKey, str] = {}
+        # What the key checks have found so far, for each table.
+        self.findings: dict[str, tuple[Finding, ...]] = {}
         self.bridge: SilverTable | None = None
         self.calendar: SilverTable | None = None
         self.plans: dict[str, exp.Select] = {}
@@ -71,21 +74,33 @@ class StarBuild:
         self.plans |= {name: work.plan for name, work in works.items()}
         self.tables |= {name: work.whole(done) for name, work in works.items()}
 
-    def check(self, names: Collection[str]) -> dict[str, tuple[Finding, ...]]:
-        """Return what the key checks find in the named tables. Raise if the data's types do not fit the keys."""
+    def check(self, names: Collection[str], *, before_bridge: bool) -> None:
+        """Set `findings` for the named tables. Raise if the data's types do not fit the keys.
+
+        A search for orphans is the very join that a stage makes. So `before_bridge`, those of large tables are left to
+        `build_bridge` where they can be, unless a bad key is found and no bridge will be built.
+        """
         graph = self.graph()
         if problems := [*type_problems(graph), *fact_problems(graph)]:
             raise together(problems, f"The data of {self._model.name} does not fit its keys")
-        self._findings = self._checker.check(graph, self._changes(), names)
-        return self._findings
+        if before_bridge and (large := {name for name in names if self.tables[name].is_large}):
+            joined = always_joined(self._model, graph)
+            self._postponed = {key: column for key, column in joined.items() if key.table in large}
+        self.findings = self._checker.check(graph, self._changes(), names, skipped=self._postponed)
+        if self._postponed and any(finding.is_error for found in self.findings.values() for finding in found):
+            self.findings = self._checker.check(graph, self._changes(), names)
 
     def build_bridge(self, rows: SilverRows) -> None:
-        """Build the stages, and then the calendar if a table has a date."""
+        """Build the stages, complete `findings`, and then build the calendar if a table has a date."""
         graph = rows.graph
         planner = self._planner(rows)
         stages = StageBuild(self._writer, planner, self._changes())
         self.stage_plans = stages.plans
         parts = stages.run()
+        links = {key: StageLink(stages.stored(key.table), column) for key, column in self._postponed.items()}
+        self.findings |= self._checker.check(
+            self.graph(), self._changes(), sorted({key.table for key in links}), links=links
+        )
         if graph.dated:
             plan = self.plans[CALENDAR] = calendar_plan(rows)
             self.calendar = build_calendar(self._writer, rows, plan, self._changes())
@@ -139,14 +154,10 @@ class StarBuild:
         return replace(self._model.graph, tables=tuple(tables))
 
     def _planner(self, rows: SilverRows) -> BridgePlanner:
-        """Return a planner that knows which foreign keys have no orphans, and which are never NULL either."""
-        schema = self._model.name
+        """Return a planner that knows which of the checked foreign keys have no orphans."""
         linked = (key for keys in rows.graph.linked_keys.values() for key in keys.values())
-        no_orphans = without_orphans(linked, self._findings)
-        inputs = {(sql_schema(SILVER, schema), name): stored for name, stored in self.tables.items()}
-        # Looking for NULLs takes a query, which pays off only for large tables.
-        large = [key for key in no_orphans if self.tables[key.table].is_large]
-        return BridgePlanner(self._model, rows, set(no_orphans), never_null(self._engine, schema, large, inputs))
+        checked = (key for key in linked if key not in self._postponed)
+        return BridgePlanner(self._model, rows, set(without_orphans(checked, self.findings)))
 
     def _changes(self) -> TableChanges:
         return TableChanges(self._published, self.tables)

@@ -1,6 +1,7 @@
 """Runs the key checks. What a check found is remembered until a table that it reads changes."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 from uss_dagster.engines.parallel import run_each
@@ -10,8 +11,17 @@ from uss_dagster.lake.tables import Stored
 from uss_dagster.model.findings import Finding
 from uss_dagster.model.fingerprint import digest
 from uss_dagster.model.schema import ForeignKey, KeyGraph
+from uss_dagster.sql import expressions as sql
 from uss_dagster.sql.expressions import tables_read
-from uss_dagster.star.plans.checks import Check, counts_plan, null_references_plan, samples_plan, table_checks
+from uss_dagster.star.plans.bridge import STAGES
+from uss_dagster.star.plans.checks import (
+    Check,
+    counts_plan,
+    null_references_plan,
+    orphans_in_stage,
+    samples_plan,
+    table_checks,
+)
 from uss_dagster.star.rechecks import narrowed
 from uss_dagster.star.table_changes import TableChanges
 from uss_dagster.star.versions import as_read
@@ -21,6 +31,14 @@ LONGEST_SAMPLE = 60
 CHECKS_PER_QUERY = 16
 
 Findings = Mapping[str, tuple[Finding, ...]]
+
+
+@dataclass(frozen=True)
+class StageLink:
+    """The stage of a foreign key's own table, and its column that a join along that key has filled."""
+
+    stage: Stored
+    column: str
 
 
 class KeyChecker:
@@ -33,8 +51,19 @@ class KeyChecker:
         self._known = known
         self.used: dict[str, tuple[Finding, ...]] = {}
 
-    def check(self, graph: KeyGraph, tables: TableChanges, names: Collection[str]) -> dict[str, tuple[Finding, ...]]:
-        """Return the findings for each named table. Only checks whose result is not known yet are run."""
+    def check(
+        self,
+        graph: KeyGraph,
+        tables: TableChanges,
+        names: Collection[str],
+        *,
+        skipped: Collection[ForeignKey] = (),
+        links: Mapping[ForeignKey, StageLink] | None = None,
+    ) -> dict[str, tuple[Finding, ...]]:
+        """Return the findings for each named table. Only checks whose result is not known yet are run.
+
+        No orphans are sought for the `skipped` keys. For those in `links`, the stage shows whether there are any.
+        """
         inputs, before = self._inputs(tables.new), self._inputs(tables.old)
         planned: dict[str, list[str]] = {}
         batches: list[dict[str, Check]] = [{}]
@@ -42,10 +71,16 @@ class KeyChecker:
         for name in names:
             planned[name] = []
             for check in table_checks(self._schema, graph, graph.by_name[name], tables.new):
+                if (key := check.foreign_key) in skipped:
+                    continue
                 fingerprint = _fingerprint(check, inputs)
                 planned[name].append(fingerprint)
-                if fingerprint in self._known or not tables.new[name].rows:
-                    self.used[fingerprint] = self._known.get(fingerprint, ())
+                if fingerprint in self.used or fingerprint in self._known or not tables.new[name].rows:
+                    self.used.setdefault(fingerprint, self._known.get(fingerprint, ()))
+                elif links and key in links:
+                    link, stage = links[key], (STAGES, name)
+                    precheck = orphans_in_stage(self._schema, key, sql.table(*stage), link.column)
+                    rechecks.append(({fingerprint: replace(check, precheck=precheck)}, {**inputs, stage: link.stage}))
                 elif self._has_passed(check, before) and (narrow := narrowed(self._schema, graph, check, tables)):
                     rechecks.append(({fingerprint: narrow[0]}, {**inputs, **narrow[1]}))
                 else:

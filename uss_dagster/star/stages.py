@@ -60,6 +60,10 @@ class StageBuild:
             order.done(*ready)
         return tuple(part for name in self.plans for part in built[name])
 
+    def stored(self, name: str) -> Stored:
+        """Return all the parts of a stage that `run` has built, as one input for a plan."""
+        return self._inputs[STAGES, name]
+
     def _build(self, name: str) -> list[SilverTable]:
         plan, silver = self.plans[name], self._writer.silver
         # A derived date or measure that reads other rows may change in any part.

@@ -3,9 +3,24 @@ from random import Random
 
 import pytest
 
+from uss_dagster.build.run import build_schema
+from uss_dagster.errors import UssError
 from uss_dagster_tests.support.generated import decide_paths, install, random_schema
 from uss_dagster_tests.support.oracle import Key, Schema, Table, assert_star
 from uss_dagster_tests.support.rounds import seeds
+from uss_dagster_tests.support.site import Built
+
+
+def orphans(schema):
+    """Return the numbers of rows and of values that find no target, for each foreign key that has any."""
+    counts = []
+    for key in set(schema.keys):
+        own, target = schema.tables[key.table], schema.tables[key.target]
+        found = {target.values(row, key.target_columns) for row in target.rows}
+        values = (own.values(row, key.columns) for row in own.rows)
+        if lost := [value for value in values if None not in value and value not in found]:
+            counts.append((len(lost), len(set(lost))))
+    return sorted(counts)
 
 
 def check(site, seed, *, with_paths=False):
@@ -16,9 +31,10 @@ def check(site, seed, *, with_paths=False):
     if with_paths:
         decide_paths(random, schema)
     install(site, schema, unlinked)
-    site.build()
+    built = site.build()
 
     assert_star(site, schema)
+    assert sorted((finding.rows, finding.values) for finding in built.findings) == orphans(schema)
     for name in schema.tables:
         assert len(set(keys := schema.row_keys(name))) == len(keys)
 
@@ -50,6 +66,33 @@ def test_a_null_on_the_way_keeps_the_row_of_a_large_table(any_site, monkeypatch)
     any_site.build()
 
     assert_star(any_site, schema)
+
+
+def test_the_stage_of_a_large_table_shows_its_orphans(any_site, monkeypatch):
+    monkeypatch.setattr("uss_dagster.lake.tables.LARGE_ROWS", 0)
+    references = {"a": [1, 7, 7, None], "b": [1, None], "c": [1, 8], "d": [None]}
+    tables = {name: Table(["id", "next"], list(enumerate(each, 1)), ("id",)) for name, each in references.items()}
+    tables["d"].rows.append((2, 1))
+    install(any_site, Schema(tables, [Key(child, ("next",), parent, ("id",)) for child, parent in pairwise(tables)]))
+    expected = [("a(next) -> b(id)", 2, ("7",)), ("c(next) -> d(id)", 1, ("8",))]
+
+    first, second = any_site.build(), any_site.build()
+
+    assert [(each.subject, each.rows, each.samples) for each in first.findings] == expected
+    assert (second.findings, second.written) == (first.findings, set())
+
+
+def test_a_bad_key_does_not_hide_the_orphans_of_a_large_table(site, monkeypatch):
+    monkeypatch.setattr("uss_dagster.lake.tables.LARGE_ROWS", 0)
+    rows = {"a": [(1, 7)], "b": [(1, 1)], "c": [(1, 1), (1, 1)]}
+    tables = {name: Table(["id", "next"], each, ("id",)) for name, each in rows.items()}
+    install(site, Schema(tables, [Key(child, ("next",), parent, ("id",)) for child, parent in pairwise(tables)]))
+    events = []
+
+    with site.project() as project, pytest.raises(UssError, match="has duplicates"):
+        events.extend(build_schema(project, site.schema))
+
+    assert [finding.fault for finding in Built(events).findings] == ["orphans", "duplicate key"]
 
 
 @pytest.mark.parametrize("seed", [101, 102])

@@ -38,19 +38,12 @@ STAGES = "_stages"
 class BridgePlanner:
     """Gives the columns of the bridge and the query for each of its stages."""
 
-    def __init__(
-        self,
-        model: SchemaModel,
-        rows: SilverRows,
-        without_orphans: Collection[ForeignKey] = (),
-        always_matched: Collection[ForeignKey] = (),
-    ) -> None:
-        """The keys in `without_orphans` may be NULL, while those in `always_matched` have a target in every row."""
+    def __init__(self, model: SchemaModel, rows: SilverRows, without_orphans: Collection[ForeignKey] = ()) -> None:
+        """The keys in `without_orphans` are known to find a target wherever they are not NULL."""
         self.model = model
         self.rows = rows
         self.graph = rows.graph
         self._without_orphans = without_orphans
-        self._always_matched = always_matched
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
@@ -84,16 +77,7 @@ class BridgePlanner:
 
     def holds_target_key(self, key: ForeignKey) -> bool:
         """Return whether the foreign key's own value is the key of the row that it references."""
-        target = self.graph.by_name[key.target]
-        return (
-            key in self._without_orphans
-            and references_key(self.graph, key)
-            and holds_same_value(self.graph.by_name[key.table].column(key.columns[0]), target.key)
-        )
-
-    def loses_no_row(self, stage: Stage, link: Link) -> bool:
-        """Tell whether every row of the stage finds a match all the way to the link."""
-        return all(self.graph.foreign_keys[index] in self._always_matched for index in stage.path(link.name))
+        return key in self._without_orphans and _spells_target_key(self.graph, key)
 
     def reaches(self, table: str, other: str) -> bool:
         """Tell whether foreign keys lead from `table` to `other`. A table reaches itself."""
@@ -125,6 +109,33 @@ def references_key(graph: KeyGraph, key: ForeignKey) -> bool:
     """Tell whether the foreign key references the single column that is its target's key."""
     target = graph.by_name[key.target]
     return target.key_kind == "column" and key.target_columns == target.primary_key
+
+
+def _spells_target_key(graph: KeyGraph, key: ForeignKey) -> bool:
+    own, target = graph.by_name[key.table].column(key.columns[0]), graph.by_name[key.target]
+    return references_key(graph, key) and holds_same_value(own, target.key)
+
+
+def _is_end(model: SchemaModel, stage: Stage, link: Link) -> bool:
+    """Tell whether the stage takes nothing but the key from the link's table."""
+    return not stage.below[link.name] and link.name != model.dated_link(stage.table)
+
+
+def always_joined(model: SchemaModel, graph: KeyGraph) -> dict[ForeignKey, str]:
+    """Return the foreign keys that save no stage a join by having no orphans, so their check can follow the bridge.
+
+    Each comes with the column that its join fills in the stage of its own table.
+    """
+    stages = [model.stage(name) for name in graph.by_name]
+    ends = {
+        graph.foreign_keys[link.foreign_key]
+        for stage in stages
+        for link in (*stage.links, *stage.passed)
+        if _is_end(model, stage, link)
+    }
+    own_links = (link for stage in stages for link in stage.links if link.via is None)
+    columns = {graph.foreign_keys[link.foreign_key]: key_name(link.name) for link in own_links}
+    return {key: name for key, name in columns.items() if not (key in ends and _spells_target_key(graph, key))}
 
 
 def on_published_names(schema: str, plan: exp.Select) -> exp.Select:
@@ -177,14 +188,14 @@ class _StageJoins:
             source = self._planner.rows.relation(
                 key.target, link.name, target.dates[:1] if link.name == self._dated else ()
             )
-            self._join(link, source, matches(holder, own, link.name, [target.column(n) for n in key.target_columns]))
+            self._join(source, matches(holder, own, link.name, [target.column(n) for n in key.target_columns]))
             self.values[key_name(link.name)] = column(target.key.name, link.name)
             holder, own = link.name, [target.key]
             self._set_day(target, link.name)
         if not from_stage:
             return beyond
         alias = f"{link.name} stage"
-        self._join(link, sql.table(STAGES, key.target, alias), matches(holder, own, alias, [target.key]))
+        self._join(sql.table(STAGES, key.target, alias), matches(holder, own, alias, [target.key]))
         self.values |= {own: column(theirs, alias) for own, theirs in from_stage.items()}
         return []
 
@@ -214,10 +225,8 @@ class _StageJoins:
             self.values[calendar.KEY.name] = calendar.day_of(table, alias, self._graph.timezone)
 
     def _needs_no_join(self, link: Link) -> bool:
-        is_end = not self._stage.below[link.name] and link.name != self._dated
+        is_end = _is_end(self._planner.model, self._stage, link)
         return is_end and self._planner.holds_target_key(self._graph.foreign_keys[link.foreign_key])
 
-    def _join(self, link: Link, source: Expression, condition: Expression) -> None:
-        # An inner join is faster, and the engine is free to reorder it.
-        side = None if self._planner.loses_no_row(self._stage, link) else "LEFT"
-        self.joins.append(exp.Join(this=source, side=side, on=condition))
+    def _join(self, source: Expression, condition: Expression) -> None:
+        self.joins.append(exp.Join(this=source, side="LEFT", on=condition))

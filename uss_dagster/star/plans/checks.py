@@ -142,6 +142,18 @@ def orphans_check(schema: str, graph: KeyGraph, key: ForeignKey) -> Check:
     return Check("orphans", str(key), columns, query, rules=rules, table=key.table, foreign_key=key)
 
 
+def orphans_in_stage(schema: str, key: ForeignKey, stage: Expression, link: str) -> exp.Query:
+    """Plan a precheck for orphans, from the column `link` that the foreign key's join has filled in its table's stage.
+
+    The link is NULL where the foreign key is, and for each orphan. Parquet's statistics make NULLs cheap to count.
+    """
+    unlinked, unset = (
+        exp.Subquery(this=select([count_rows()], rows).where(_any_null(names), copy=False))
+        for rows, names in ((stage, [link]), (sql.table(f"silver_{schema}", key.table), key.columns))
+    )
+    return exp.select(named(sql.number(1), "n")).where(exp.NEQ(this=unlinked, expression=unset), copy=False)
+
+
 def _count_by_value(values: Sequence[Expression], source: Expression) -> exp.Select:
     """Count the rows of each value. A value with a NULL part is left out, since it equals no other."""
     parts = [named(value.copy(), f"v{index}") for index, value in enumerate(values)]
