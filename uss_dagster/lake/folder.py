@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from uss_dagster.errors import UssError
+from uss_dagster.lake.flushing import flush, flushing_as_it_grows
 from uss_dagster.lake.protocol import ChangedMeanwhileError, Document, File, StillChangingError
 
 log = logging.getLogger(__name__)
@@ -115,9 +116,10 @@ class FolderLake:
         local = self._local(path)
         with self._translate_errors():
             local.parent.mkdir(parents=True, exist_ok=True)
-            yield local
+            with flushing_as_it_grows(local):
+                yield local
             for written in (local, local.parent, local.parent.parent):
-                _flush(written)
+                flush(written)
 
     @contextmanager
     def replacing(self, path: str) -> Iterator[Path]:
@@ -129,9 +131,9 @@ class FolderLake:
             _remove_old_drafts(target.parent)
             try:
                 yield draft
-                _flush(draft)
+                flush(draft)
                 draft.replace(target)
-                _flush(target.parent)
+                flush(target.parent)
             finally:
                 draft.unlink(missing_ok=True)
 
@@ -195,15 +197,6 @@ def _file_from_status(path: str, status: os.stat_result) -> File:
 
 def _tag(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
-
-
-def _flush(path: Path) -> None:
-    """Force a file or folder to disk, so that a power cut cannot leave a manifest without the files it names."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _remove_old_drafts(folder: Path) -> None:

@@ -15,7 +15,7 @@ from uss_dagster.sql.quoting import identifier, literal
 
 # DuckDB holds rows back until it has this many for each part. Its default is more than a whole part has, so it would
 # hold them all.
-ROWS_PER_FLUSH = 32_768
+ROWS_PER_FLUSH = 61_440
 
 
 def write_parts(session: Session, sql: str, folders: Sequence[str], columns: Sequence[Column]) -> list[int]:
