@@ -28,16 +28,11 @@ class Run:
 def timed(*command, folder=WORK):
     """Run a command, and return its time and peak memory."""
     with tempfile.TemporaryFile() as output:
-        started = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
+        measuring = [sys.executable, "-I", HERE / "measure.py", *map(str, command)]
+        ended = subprocess.run(measuring, cwd=folder, stdout=subprocess.PIPE, stderr=output, check=False)
         output.seek(0)
-        assert process.returncode == 0, output.read().decode()[-3000:]
-    return Run(
-        seconds, usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10), usage.ru_utime + usage.ru_stime
-    )
+        assert ended.returncode == 0, output.read().decode()[-3000:]
+    return Run(*map(float, ended.stdout.split()))
 
 
 def clocked(work):
