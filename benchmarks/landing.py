@@ -17,7 +17,8 @@ from uss_dagster_tests.support.dagster_dev import Ticker, dagster_dev
 from uss_dagster_tests.support.servers import until
 
 TICK_OBJECTS = 100_000
-TICK_PREFIX = "tests/bench-tick"
+# The objects lie under one of these folders, each in a lake of its own.
+TICK_PREFIXES = {"bronze": "tests/bench-tick", "landing": "tests/bench-tick-landing"}
 
 ROWS = """
 SELECT n AS id, n % 1000 AS customer, DATE '2020-01-01' + CAST(n % 2000 AS int) AS day,
@@ -69,33 +70,36 @@ def arrival(_):
 def tick(runs):
     """Time a tick of the sensor that finds no change in a large lake, against one bare listing. No file is loaded."""
     watch.find_changes = lambda *_: Changes(frozenset())
-    for place, site in _sites("tick"):
+    for folder, (place, site) in ((folder, each) for folder in TICK_PREFIXES for each in _sites("tick")):
         # The objects take minutes to upload, so they stay in the bucket for the next run.
-        lake = site.set(lake=f"s3://{TICK_PREFIX}").lake if "s3" in site.settings else site.lake
-        paths = {f"bronze/bench/t{n % 100}/{n}.parquet" for n in range(TICK_OBJECTS)}
+        lake = site.set(lake=f"s3://{TICK_PREFIXES[folder]}").lake if "s3" in site.settings else site.lake
+        paths = {f"{folder}/bench/t{n % 100}/{n}.parquet" for n in range(TICK_OBJECTS)}
         with ThreadPoolExecutor(8) as pool:
-            list(pool.map(partial(_put, lake), paths.difference(file.path for file in lake.files("bronze"))))
+            list(pool.map(partial(_put, lake), paths.difference(file.path for file in lake.files(folder))))
         # The objects are no Parquet files, so the definitions are loaded without them.
         with patch.object(type(lake), "files", return_value=[]):
             ticker = Ticker(site)
         ticker.ticks(3)
         assert ticker.reason == "Nothing has changed.", ticker.reason
-        label = f"an idle tick over 100,000 objects on {place}, with a cursor of {len(ticker.cursor)} bytes"
-        line = compare(label, partial(clocked, ticker.tick), partial(clocked, _bare_listing(site)), runs, 2)
+        label = f"an idle tick over 100,000 objects in {folder} on {place}, with a cursor of {len(ticker.cursor)} bytes"
+        line = compare(label, partial(clocked, ticker.tick), partial(clocked, _bare_listing(site, folder)), runs, 2)
         # Only a bucket has a target, since a folder takes a fraction of its time.
         yield line if lake.has_tags else line.rpartition(" (target")[0]
 
 
-def _bare_listing(site):
+def _bare_listing(site, folder):
     """Return a function that lists the lake with Arrow's C++ client, which is several times faster than boto3."""
     if s3 := site.settings.get("s3"):
         keys = {"access_key": s3["access_key"], "secret_key": s3["secret_key"]}
-        store, root = fs.S3FileSystem(**keys, endpoint_override=s3["endpoint"], region="us-east-1"), TICK_PREFIX
+        store, root = (
+            fs.S3FileSystem(**keys, endpoint_override=s3["endpoint"], region="us-east-1"),
+            TICK_PREFIXES[folder],
+        )
     else:
         store, root = fs.LocalFileSystem(), site.lake.root
 
     def count():
-        found = store.get_file_info(fs.FileSelector(f"{root}/bronze", recursive=True))
+        found = store.get_file_info(fs.FileSelector(f"{root}/{folder}", recursive=True))
         assert len(found) >= TICK_OBJECTS
 
     return count

@@ -72,7 +72,7 @@ def refresh5(runs):
 def aging(runs):
     """Compare a lake that was refreshed many times with a fresh one. One change in twenty is all over the tables."""
     with tpch_database(f"{SCALE:g}") as database:
-        aged = _site("aged", database, refresh="changes").set(keep_for="0")
+        aged = _site("aged", database, refresh="changes")
         aged.build()
         for number in range(REFRESHES):
             (change_everything if number % 20 == 10 else add_orders)(database, number)
@@ -115,7 +115,9 @@ def _refreshes(scale, runs, *, with_dlt):
 
 
 def _site(name, database, **source):
-    return new_site(name).source(database, **source).configure(exclude="*.updated_at").set(part_rows=PART_ROWS)
+    site = new_site(name).source(database, **source).configure(exclude="*.updated_at")
+    # A change all over the tables supersedes the whole lake, and keeping each copy would fill the disk.
+    return site.set(part_rows=PART_ROWS, keep_for="0")
 
 
 def _measured(run, *arguments):

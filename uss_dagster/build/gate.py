@@ -19,6 +19,7 @@ class Gate:
         self._opened = threading.Event()
         self._mutex = threading.Lock()
         self._deferred: list[Callable[[], object]] = []
+        self._failure: Exception | None = None
 
     @property
     def is_open(self) -> bool:
@@ -34,17 +35,24 @@ class Gate:
         write()
 
     def wait(self) -> None:
-        """Return once the gate is open, and so all the deferred writes are made."""
+        """Return once the gate is open. If a deferred write has failed, the first call raises its error."""
         self._on_wait()
         # An interrupt from another thread arrives only while this one runs Python.
         while not self._opened.wait(_WAKE_SECONDS):
             pass
+        failure, self._failure = self._failure, None
+        if failure:
+            raise failure
 
     def open(self) -> None:
-        """Make the deferred writes in their order, and let the build go on. If one fails, the gate stays closed."""
+        """Make the deferred writes in their order, and let the build go on. If one fails, the rest are dropped."""
         with self._mutex:
-            while self._deferred:
-                self._deferred.pop(0)()
+            try:
+                while self._deferred:
+                    self._deferred.pop(0)()
+            except Exception as error:
+                # The build's own thread must fail, since it records the failure and keeps what it has finished.
+                self._failure = error
             self._opened.set()
 
 

@@ -32,8 +32,8 @@ def flushing_as_it_grows(path: Path) -> Iterator[None]:
                     flush(each)
 
     with ThreadPoolExecutor(1) as pool:
-        flushes = pool.submit(keep_flushing)
         try:
+            flushes = pool.submit(keep_flushing)
             yield
         finally:
             has_ended.set()

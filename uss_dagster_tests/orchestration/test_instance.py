@@ -12,6 +12,7 @@ import pytest
 from uss_dagster import UssError
 from uss_dagster.build.gate import Gate
 from uss_dagster.history.run import build_history
+from uss_dagster.lake.folder import FolderLake
 from uss_dagster.lake.manifest import manifest_path
 from uss_dagster.orchestration import launch, recorded_run
 from uss_dagster.orchestration.instance import open_instance
@@ -135,3 +136,25 @@ def test_a_build_whose_run_cannot_begin_changes_nothing_that_readers_see(site, m
         assert uss_build().errors == []
         for layer in ("{bronze}", "{silver}", "{history}"):
             assert site.rows(f"SELECT id FROM {layer}.t ORDER BY id") == [(1,), (2,)]
+
+
+def test_a_write_that_waited_for_the_run_and_fails_is_a_failure_of_the_build(site, monkeypatch):
+    def refusing_the_model(lake, path, data):
+        if path.endswith("model.json"):
+            raise UssError("The disk is full.")
+        write(lake, path, data)
+
+    site.parquet("t", id=[1])
+    site.keys("PRIMARY KEY t(id)").configure(history=True).build()
+    with site.project() as project:
+        build_history(project, site.schema)
+    site.parquet("u", id=[1])
+    shutil.copytree(empty_dagster_home().name, site.folder / ".uss")
+    write = FolderLake.write
+    monkeypatch.setattr(FolderLake, "write", refusing_the_model)
+
+    report = launch.materialize(site.file, load_settings(site.file), [site.schema], {})
+
+    assert ["The disk is full." in str(error) for error in report.errors] == [True]
+    assert "u" not in site.manifest().tables
+    assert len(site.manifest("history").gaps) == 1

@@ -181,3 +181,13 @@ def test_it_moves_into_parts_and_out_of_them(old, database):
         old.source(database, refresh=refresh).set(part_rows=150).build()
         assert {counts[:3] for counts in old.load().values()} == {(0, 0, 0)}
         assert (old.rows(star), old.manifest("bronze").format, old.manifest().format) == (before, version, version)
+
+
+def test_rows_from_postgresql_get_the_version_that_the_release_gave_them(tmp_path, database):
+    # With another version, an unchanged table would be written again, and get new keys if those are random.
+    database("CREATE TABLE visits (day date, fee numeric(6, 2), note text)")
+    database("INSERT INTO visits VALUES ('2026-01-02', 1.5, 'a, b'), ('infinity', NULL, '')")
+    site = Site(tmp_path, schema="shop").source(database).configure(missing_key="uuid")
+    site.build()
+
+    assert site.manifest("bronze").tables["visits"].version == "d7d333a26c5c55c651c45473"

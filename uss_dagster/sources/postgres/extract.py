@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import xxhash
 
@@ -101,8 +102,10 @@ class Extract:
 
     def _convert(self, file: Path, rows: int, group: int, number: int, is_alone: bool) -> None:
         """Convert one slice to Parquet. One that is alone in its group and has not changed is not written."""
+        # A table without parts keeps the slower hash of release 0.1.0, since a new version would give it new uuid keys.
+        algorithm: Callable[[], Any] = xxhash.xxh3_128 if self._part_rows else hashlib.sha256
         with file.open("rb") as stream:
-            self._groups[group].hashes[number] = hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()
+            self._groups[group].hashes[number] = hashlib.file_digest(stream, algorithm).hexdigest()
         if is_alone and self._bronze.reusable(self._fingerprint(group)):
             file.unlink()
             return

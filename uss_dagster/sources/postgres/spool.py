@@ -77,6 +77,7 @@ def _read_csv(file: Path, columns: Sequence[Column], longest_row: int) -> str:
         values.append(f"{value} AS {identifier(column.name)}")
     declared = ", ".join(f"c{index}: {literal(spelled)}" for index, spelled in enumerate(types))
     # In parallel, DuckDB has to guess where rows start, and text with line breaks can mislead it.
+    # A small buffer is used again for the next file, where DuckDB's default would take fresh memory for each.
     return f"""
         SELECT {", ".join(values)} FROM read_csv(
             {file_list([str(file)])}, columns = {{{declared}}}, auto_detect = false, header = true, delim = ',',
