@@ -148,6 +148,7 @@ def test_a_write_that_waited_for_the_run_and_fails_is_a_failure_of_the_build(sit
     site.keys("PRIMARY KEY t(id)").configure(history=True).build()
     with site.project() as project:
         build_history(project, site.schema)
+    site.parquet("t", id=[1, 2])
     site.parquet("u", id=[1])
     shutil.copytree(empty_dagster_home().name, site.folder / ".uss")
     write = FolderLake.write
