@@ -77,7 +77,7 @@ class KeyChecker:
                 planned[name].append(fingerprint)
                 if fingerprint in self.used or fingerprint in self._known or not tables.new[name].rows:
                     self.used.setdefault(fingerprint, self._known.get(fingerprint, ()))
-                elif links and key in links:
+                elif key and links and key in links:
                     link, stage = links[key], (STAGES, name)
                     precheck = orphans_in_stage(self._schema, key, sql.table(*stage), link.column)
                     rechecks.append(({fingerprint: replace(check, precheck=precheck)}, {**inputs, stage: link.stage}))
