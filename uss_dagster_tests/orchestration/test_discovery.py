@@ -107,7 +107,7 @@ def test_a_run_discovers_once_for_star_and_history(shop, looks):
 def test_an_interrupt_stops_the_build_and_releases_the_lock(shop, monkeypatch, moment):
     is_busy = threading.Event()
 
-    def endless(star, _names):
+    def endless(star, _names, **_options):
         is_busy.set()
         star._engine.session.fetch("SELECT max(hash(range)) FROM range(100000000000)")
 
