@@ -116,9 +116,10 @@ def _spells_target_key(graph: KeyGraph, key: ForeignKey) -> bool:
     return references_key(graph, key) and holds_same_value(own, target.key)
 
 
-def _is_end(model: SchemaModel, stage: Stage, link: Link) -> bool:
-    """Tell whether the stage takes nothing but the key from the link's table."""
-    return not stage.below[link.name] and link.name != model.dated_link(stage.table)
+def _ends(model: SchemaModel, stage: Stage) -> set[Link]:
+    """Return the links from whose tables the stage takes nothing but the key."""
+    dated = model.dated_link(stage.table)
+    return {link for link in (*stage.links, *stage.passed) if not stage.below[link.name] and link.name != dated}
 
 
 def always_joined(model: SchemaModel, graph: KeyGraph) -> dict[ForeignKey, str]:
@@ -127,12 +128,7 @@ def always_joined(model: SchemaModel, graph: KeyGraph) -> dict[ForeignKey, str]:
     Each comes with the column that its join fills in the stage of its own table.
     """
     stages = [model.stage(name) for name in graph.by_name]
-    ends = {
-        graph.foreign_keys[link.foreign_key]
-        for stage in stages
-        for link in (*stage.links, *stage.passed)
-        if _is_end(model, stage, link)
-    }
+    ends = {graph.foreign_keys[link.foreign_key] for stage in stages for link in _ends(model, stage)}
     own_links = (link for stage in stages for link in stage.links if link.via is None)
     columns = {graph.foreign_keys[link.foreign_key]: key_name(link.name) for link in own_links}
     return {key: name for key, name in columns.items() if not (key in ends and _spells_target_key(graph, key))}
@@ -156,6 +152,7 @@ class _StageJoins:
         self._planner = planner
         self._graph = planner.graph
         self._stage = stage
+        self._ends = _ends(planner.model, stage)
         self.joins: list[exp.Join] = []
         self.values: dict[str, Expression] = {
             STAGE: cast(text(stage.table), TEXT),
@@ -225,8 +222,7 @@ class _StageJoins:
             self.values[calendar.KEY.name] = calendar.day_of(table, alias, self._graph.timezone)
 
     def _needs_no_join(self, link: Link) -> bool:
-        is_end = _is_end(self._planner.model, self._stage, link)
-        return is_end and self._planner.holds_target_key(self._graph.foreign_keys[link.foreign_key])
+        return link in self._ends and self._planner.holds_target_key(self._graph.foreign_keys[link.foreign_key])
 
     def _join(self, source: Expression, condition: Expression) -> None:
         self.joins.append(exp.Join(this=source, side="LEFT", on=condition))
