@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails
 from uss_dagster.errors import SettingsError, together
 from uss_dagster.model.limits import MOST_TEXT_BYTES
 from uss_dagster.settings.schema import SECRET_SETTINGS, SchemaSettings, Settings
+from uss_dagster.settings.section import proper_name
 from uss_dagster.settings.source_kinds import source_setting_names
 from uss_dagster.settings.values import expand
 
@@ -201,7 +202,7 @@ def _right_places(key: str, place: Place) -> list[str]:
         f"directly under schemas.{schema}": list(SchemaSettings.model_fields),
         f"under schemas.{schema}.source": source_setting_names(),
     }
-    return [level for level, names in levels.items() if key.strip().lower().replace("-", "_") in names]
+    return [level for level, names in levels.items() if proper_name(key) in names]
 
 
 def _is_secret(place: Place) -> bool:
