@@ -91,10 +91,8 @@ def _bare_listing(site, folder):
     """Return a function that lists the lake with Arrow's C++ client, which is several times faster than boto3."""
     if s3 := site.settings.get("s3"):
         keys = {"access_key": s3["access_key"], "secret_key": s3["secret_key"]}
-        store, root = (
-            fs.S3FileSystem(**keys, endpoint_override=s3["endpoint"], region="us-east-1"),
-            TICK_PREFIXES[folder],
-        )
+        store = fs.S3FileSystem(**keys, endpoint_override=s3["endpoint"], region="us-east-1")
+        root = TICK_PREFIXES[folder]
     else:
         store, root = fs.LocalFileSystem(), site.lake.root
 
